@@ -18,11 +18,11 @@ from whyldr.learning.examples import Examples, collect_examples, concatenate_exa
 from whyldr.learning.path_statistics import measure_path
 from whyldr.learning.training import MIN_GAIN, TaskTraining
 from whyldr.linalg.blocks import limit_blas_threads
-from whyldr.metapath.schema import CO_OCCURS, HAS_WORD, NEAR, NEXT
-from whyldr.metapath.tasks import ITEMS, get_tasks
 from whyldr.model.fitting import fit_fallback, fit_term
 from whyldr.model.records import TrainingConfig
+from whyldr.schema.schema import CO_OCCURS, HAS_WORD, NEAR, NEXT
 from whyldr.scoring.blend import Blend
+from whyldr.tasks import ITEMS, get_tasks
 
 from benchmarks import common
 

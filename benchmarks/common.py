@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 from whyldr.metapath import parser
-from whyldr.service.model_files import open_recommender
+from whyldr.neo4j_server import stop_server
+from whyldr.service.versions.model_files import open_recommender
 from whyldr.settings import Settings
-from whyldr.store.database import connected
-from whyldr.store.server import stop_server
+from whyldr.store.connection.database import connected
 
 from tests.support import Store
 

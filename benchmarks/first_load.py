@@ -5,10 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from whyldr.settings import Settings
-from whyldr.store import store as record
-from whyldr.store import writes
-from whyldr.store.counts import count_elements
-from whyldr.store.database import connected
+from whyldr.store.connection.database import connected
+from whyldr.store.data import writes
+from whyldr.store.data.counts import count_elements
+from whyldr.store.records import store as record
 
 from benchmarks.common import measure_command, measure_seconds, open_managed_store, open_scratch_store, print_ratio
 from benchmarks.loading import DATASET, LOAD_CSV, run_auto_commit

@@ -14,9 +14,9 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads, map_blocks
 from whyldr.linalg.correlation import CorrelationIndex
 from whyldr.machine import CORES
-from whyldr.metapath.tasks import ITEMS, get_tasks
 from whyldr.scoring.program import evaluate_query
 from whyldr.scoring.scorers import SparseScorer
+from whyldr.tasks import ITEMS, get_tasks
 
 from benchmarks.common import print_ratio, time_interleaved
 

@@ -6,9 +6,9 @@ import neo4j
 import polars as pl
 from whyldr.ingest.sources import read_source
 from whyldr.metapath import cypher, parser
-from whyldr.service import loading
-from whyldr.store import reads, writes
-from whyldr.store.counts import count_elements
+from whyldr.service.loading import loading
+from whyldr.store.data import reads, writes
+from whyldr.store.data.counts import count_elements
 
 from benchmarks.common import measure_seconds, print_ratio, time_call
 

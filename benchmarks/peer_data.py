@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from whyldr.learning import metrics, splits
 from whyldr.linalg import sparse
 from whyldr.metapath.enumeration import is_part_of_target, list_steps_from
-from whyldr.metapath.tasks import ITEMS, get_tasks
+from whyldr.tasks import ITEMS, get_tasks
 
 BLOCK_ROW_COUNT = 1_000
 MAX_RANDOM_LIST_COUNT, MAX_TEMPORAL_LIST_COUNT = 6_000, 3_000

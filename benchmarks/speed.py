@@ -5,9 +5,9 @@ import sys
 from functools import partial
 
 import numpy as np
-from whyldr.model.options import ListOptions
+from whyldr.lists.options import ListOptions
 from whyldr.model.ranking import STORED_LIST_LENGTH
-from whyldr.service import exports
+from whyldr.service.exports import exports
 
 from benchmarks import common, cypher_baseline, http_load, kernels, loading
 from benchmarks.common import interleave_measurements, measure_command, measure_seconds, print_ratio, time_interleaved

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-LOCK = Path(__file__).parent.parent / "app/whyldr/store/server/jars.lock"
+LOCK = Path(__file__).parent.parent / "app/whyldr/neo4j_server/jars.lock"
 POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>whyldr</groupId><artifactId>lock</artifactId><version>0</version><dependencies>
 <dependency><groupId>org.neo4j</groupId><artifactId>neo4j</artifactId><version>{}</version></dependency>

@@ -7,7 +7,7 @@ import json
 import tarfile
 from pathlib import Path
 
-from whyldr.storage.model_files import FORMAT
+from whyldr.model_files.current_format import FORMAT
 
 from benchmarks.common import open_scratch_store
 

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Store
+from support.processes import Store
 from whyldr.settings import Settings
-from whyldr.store.database import connected
+from whyldr.store.connection.database import connected
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

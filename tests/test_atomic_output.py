@@ -6,9 +6,9 @@ import stat
 import numpy as np
 import polars as pl
 import pytest
+from whyldr.atomic_output import replacing
 from whyldr.errors import InvalidError
-from whyldr.service import exports
-from whyldr.service.atomic_output import replacing
+from whyldr.service.exports import exports
 
 KINDS = [
     ("out.csv", exports.LISTS),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         WhyldrError,
     )
     from whyldr.graph.graph import Graph
-    from whyldr.library import (
+    from whyldr.library.functions import (
         evaluate_models,
         load_model,
         read_dataset,
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         save_model,
         train_model,
     )
-    from whyldr.model.model import Model
+    from whyldr.library.model import Model
 
 __all__ = [
     "ConflictError",
@@ -47,7 +47,7 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `whyldr --help` stays quick."""
     if name not in __all__:
         raise AttributeError(f"module 'whyldr' has no attribute {name!r}")
-    return getattr(import_module("whyldr.errors" if name.endswith("Error") else "whyldr.library"), name)
+    return getattr(import_module("whyldr.errors" if name.endswith("Error") else "whyldr.library.functions"), name)
 
 
 def __dir__() -> list[str]:

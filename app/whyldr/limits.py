@@ -1,4 +1,4 @@
-"""Sizes past which whyldr refuses. docs/operations.md states them."""
+"""Sizes past which whyldr refuses. docs/limits.md states them."""
 
 # Neo4j's index keys end at about 8 kB, and an annotation's id holds two ids.
 ID_BYTES = 2_000

@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     retrain_hours: float = Field(24, gt=0)  # since the last training, if anything has changed
     keep_versions: int = Field(5, ge=1)
     keep_days: float = Field(7, ge=0)  # since a newer version replaced it
+    keep_impression_days: float = Field(90, gt=0, allow_inf_nan=False)  # the log of lists that were shown
     neo4j_uri: str | None = Field(None, validation_alias="NEO4J_URI")
     neo4j_username: str = Field("neo4j", validation_alias="NEO4J_USERNAME")
     neo4j_password: SecretStr | None = Field(None, validation_alias="NEO4J_PASSWORD")

@@ -12,13 +12,15 @@ from whyldr.api.common import KEYED, Segment, Served
 from whyldr.components import METHODS
 from whyldr.errors import InvalidError
 from whyldr.learning import presets
+from whyldr.lists.options import Id, ListOptions
 from whyldr.metapath import parser
-from whyldr.model.options import Id, ListOptions
 from whyldr.model.records import Preset
-from whyldr.service import background, comparison, inspection, trainer, versions
-from whyldr.service.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
-from whyldr.service.requests import Body, Number, Text
-from whyldr.store import jobs, models, store
+from whyldr.service.inspection import inspection
+from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
+from whyldr.service.jobs import background, trainer
+from whyldr.service.serving.requests import Body, Number, Text
+from whyldr.service.versions import comparison, versions
+from whyldr.store.records import jobs, models, store
 
 router = APIRouter(
     prefix="/admin",

@@ -20,7 +20,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from whyldr.api import admin, console, data, lists, metrics, overview
+from whyldr.api import admin, console, data, experiments, lists, metrics, overview, scenarios
 from whyldr.api.access import Access, get_endpoint, set_access
 from whyldr.api.answers import problem, problems
 from whyldr.api.common import KEYED, Served
@@ -29,9 +29,9 @@ from whyldr.api.large_requests import offload_large_requests
 from whyldr.api.outages import call_while_reachable, require_neo4j
 from whyldr.errors import ConflictError, DamagedFilesError, InvalidError, NotFoundError, UnavailableError, WhyldrError
 from whyldr.service import logs
-from whyldr.service.change_log_consumer import Service
+from whyldr.service.serving.change_log_consumer import Service
 from whyldr.settings import Settings
-from whyldr.store.database import connected
+from whyldr.store.connection.database import connected
 
 _STATUS = {DamagedFilesError: 503, InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 # A thread's longest turn with the GIL. The event loop waits for several turns in each request.
@@ -81,7 +81,16 @@ def routes() -> FastAPI:
     )
     for route in app.routes:  # so far, only the API's manual
         set_access(Access.OPEN)(get_endpoint(route))
-    for router in (lists.router, data.router, admin.router, overview.router, probes, console.router):
+    for router in (
+        lists.router,
+        data.router,
+        admin.router,
+        overview.router,
+        scenarios.router,
+        experiments.router,
+        probes,
+        console.router,
+    ):
         for route in router.routes:
             assert isinstance(route, APIRoute)
             handler = offload_large_requests(route.get_route_handler(), has_body=route.body_field is not None)

@@ -10,7 +10,7 @@ from whyldr.api import signin
 from whyldr.api.access import Access, set_access
 from whyldr.api.answers import problem, problems, sent
 from whyldr.api.common import Served
-from whyldr.service.requests import Body
+from whyldr.service.serving.requests import Body
 
 router = APIRouter(tags=["Console"])
 _FILES = StaticFiles(directory=Path(__file__).parent.parent / "console")

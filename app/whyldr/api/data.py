@@ -12,12 +12,13 @@ from whyldr import limits
 from whyldr.api.answers import Labelled, Written, problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.errors import WhyldrError
-from whyldr.metapath.ownership import get_personal_labels
-from whyldr.service import edits, users
-from whyldr.service.requests import BatchNode, Edge, Node, Pair, Post, TaggedPost
-from whyldr.store import store
-from whyldr.store.erasures import get_user_label
-from whyldr.store.nodes import read_node
+from whyldr.ownership import get_personal_labels
+from whyldr.service.serving import edits
+from whyldr.service.serving.requests import BatchNode, Edge, Node, Pair, Post, TaggedPost
+from whyldr.service.users import users
+from whyldr.store.data.nodes import read_node
+from whyldr.store.records import store
+from whyldr.store.records.erasures import get_user_label
 
 router = APIRouter(tags=["Data"], dependencies=KEYED, responses=problems(400, 401, 404, 409, 413, 422, 503))
 _ROWS = Body(max_length=limits.BATCH_ROWS)

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyldr.api import lists
 from whyldr.api.large_requests import INLINE_BODY_BYTES, INLINE_QUERY_BYTES
-from whyldr.model.options import LIST_VALUED_OPTIONS, ListOptions
+from whyldr.lists.options import LIST_VALUED_OPTIONS, ListOptions
 
 
 class DirectDispatcher:

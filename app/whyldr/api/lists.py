@@ -16,11 +16,11 @@ from whyldr.api import metrics, privacy
 from whyldr.api.access import Access, set_access
 from whyldr.api.answers import Ranking, Rankings, problems, sent
 from whyldr.api.common import Segment, Served
-from whyldr.model.options import Id, ListOptions
-from whyldr.model.recommender import Answer
-from whyldr.service.change_log_consumer import Service
-from whyldr.service.inspection import add_browser_links
-from whyldr.service.requests import Batch, Text, Visitor
+from whyldr.lists.options import Id, ListOptions
+from whyldr.lists.recommender import Answer
+from whyldr.service.inspection.inspection import add_browser_links
+from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.serving.requests import Batch, Text, Visitor
 
 router = APIRouter(tags=["Lists"], responses=problems(400, 401, 404, 413, 422, 503))
 _KEYED: dict[str, Any] = {"response_model": Ranking, "openapi_extra": {"security": [{"HTTPBearer": []}]}}

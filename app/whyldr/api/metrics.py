@@ -12,9 +12,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from whyldr.service import versions
-from whyldr.service.change_log_consumer import Service
-from whyldr.store import jobs
+from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.versions import versions
+from whyldr.store.records import jobs
 
 _BUCKETS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2, 10)
 _COUNTED = prometheus.CollectorRegistry()

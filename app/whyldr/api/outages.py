@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from whyldr.api.common import Handler
 from whyldr.errors import UnavailableError
-from whyldr.service.change_log_consumer import Service
+from whyldr.service.serving.change_log_consumer import Service
 
 CHECK_INTERVAL_SECONDS = 0.25
 

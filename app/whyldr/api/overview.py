@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from whyldr.api import admin, answers
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.graph.nodes import PropertyType
-from whyldr.service import events
-from whyldr.service.requests import Text
-from whyldr.store import load_reports, store
+from whyldr.service.inspection import events
+from whyldr.service.serving.requests import Text
+from whyldr.store.records import load_reports, store
 
 router = APIRouter(prefix="/admin", tags=["Admin"], dependencies=KEYED, responses=admin.router.responses)
 

@@ -4,10 +4,10 @@ from typing import NoReturn
 
 from starlette.exceptions import HTTPException
 
+from whyldr.lists.options import ListOptions
 from whyldr.metapath import parser
-from whyldr.metapath.ownership import get_personal_labels
-from whyldr.metapath.schema import Schema
-from whyldr.model.options import ListOptions
+from whyldr.ownership import get_personal_labels
+from whyldr.schema.schema import Schema
 
 PUBLIC_LIST_LENGTH = 20
 _DEFAULT_OPTIONS = ListOptions()

@@ -10,7 +10,7 @@ from whyldr.cli.db import Yes
 
 def backup(file: Path) -> None:
     """Write the graph and the models to one file. The service can keep running."""
-    from whyldr.service import backups
+    from whyldr.service.backups import backups
     from whyldr.settings import Settings
 
     position = backups.backup(Settings(), file)
@@ -19,7 +19,7 @@ def backup(file: Path) -> None:
 
 def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], yes: Yes = False) -> None:
     """Replace the graph and the models with a backup's, once its checksums are verified."""
-    from whyldr.service import backups
+    from whyldr.service.backups import backups
     from whyldr.settings import Settings
 
     settings = Settings()

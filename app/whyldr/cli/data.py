@@ -14,9 +14,9 @@ from whyldr.cli.terminal import Json, opened, say, show, table
 from whyldr.errors import ConflictError, InvalidError
 
 if TYPE_CHECKING:
-    from whyldr.ingest.contents import Contents
-    from whyldr.store.database import Database
-    from whyldr.store.lazy_connection import LazyConnection
+    from whyldr.events.contents import Contents
+    from whyldr.store.connection.database import Database
+    from whyldr.store.connection.lazy_connection import LazyConnection
 
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="For one table, where its headers are ambiguous.")]
 
@@ -26,12 +26,12 @@ def init(
     from_neo4j: Annotated[bool, typer.Option("--from-neo4j", help="Describe the graph in NEO4J_URI instead.")] = False,
 ) -> None:
     """Draft a dataset.toml in a folder, from its tables or from a graph that is in Neo4j already."""
-    from whyldr.ingest.drafts import draft
+    from whyldr.ingest.inference.drafts import draft
 
     if (out := folder / "dataset.toml").exists():
         raise ConflictError(f"{out} exists. Move it away to draft another.")
     if from_neo4j:
-        from whyldr.service import loading
+        from whyldr.service.loading import loading
 
         with opened() as (database, _):
             text = loading.draft_from_neo4j(database)
@@ -71,12 +71,14 @@ def load(
     """Add data to the graph. Loading the same data again changes nothing."""
     from whyldr.ingest.single import parse_settings
     from whyldr.ingest.sources import get_export_time, read_source
-    from whyldr.service import loading, users
+    from whyldr.neo4j_server import is_new_home
+    from whyldr.service.loading import loading
+    from whyldr.service.users import users
     from whyldr.settings import Settings
-    from whyldr.store import discovery, load_reports, store
-    from whyldr.store.counts import count_elements
-    from whyldr.store.lazy_connection import LazyConnection
-    from whyldr.store.server import is_new_home
+    from whyldr.store.connection.lazy_connection import LazyConnection
+    from whyldr.store.data import discovery
+    from whyldr.store.data.counts import count_elements
+    from whyldr.store.records import load_reports, store
 
     if (as_of or yes) and not sync:
         raise InvalidError("--as-of and --yes are options of --sync. Add it, or remove them.")
@@ -136,15 +138,15 @@ def load(
 
 
 def write(database: Database, source: str, contents: Contents) -> None:
-    from whyldr.service import loading
+    from whyldr.service.loading import loading
 
     with show_progress("Loading", loading.row_count(contents)) as advance:
         loading.load(database, source, contents, advance)
 
 
 def _try_offline_import(connection: LazyConnection, source: str, contents: Contents) -> bool:
-    from whyldr.service import offline_import
-    from whyldr.store.import_files import NotImportableError
+    from whyldr.service.loading import offline_import
+    from whyldr.store.data.import_files import NotImportableError
 
     if not offline_import.is_import_faster(connection.settings, contents):
         return False
@@ -170,8 +172,8 @@ def sync_source(
     as_json: bool,
 ) -> None:
     """Prints the plan, and then applies it."""
-    from whyldr.service import loading, sync
-    from whyldr.store import load_reports
+    from whyldr.service.loading import loading, sync
+    from whyldr.store.records import load_reports
 
     plan = sync.plan_sync(database, contents, export_time)
     for note in plan.notes:

@@ -24,8 +24,8 @@ def up() -> None:
 @app.command()
 def down() -> None:
     """Stop Neo4j now, without waiting for WHYLDR_IDLE_SECONDS."""
+    from whyldr.neo4j_server import stop_server
     from whyldr.settings import Settings
-    from whyldr.store.server import stop_server
 
     print("Neo4j has stopped." if stop_server(Settings()) else "Neo4j is not running.")
 
@@ -41,7 +41,8 @@ def credentials(as_json: Json = False) -> None:
 @app.command()
 def abandon_loads() -> None:
     """Let `train` run after a load that was killed and cannot be repeated. The rows that it wrote stay."""
-    from whyldr.store import store, writes
+    from whyldr.store.data import writes
+    from whyldr.store.records import store
 
     with opened() as (database, _):
         state = store.state(database)
@@ -56,7 +57,7 @@ def abandon_loads() -> None:
 @app.command()
 def reset(yes: Yes = False) -> None:
     """Delete the data and the models. On a server in NEO4J_URI, or beside others' data, only whyldr's records."""
-    from whyldr.service import backups
+    from whyldr.service.backups import backups
     from whyldr.settings import Settings
 
     settings = Settings()

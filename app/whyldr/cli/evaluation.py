@@ -32,10 +32,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure H, HM, the default model and each component, by the paper's protocol. Changes no model."""
+    from whyldr.atomic_output import replacing
     from whyldr.learning.evaluation import EvaluationPlan
-    from whyldr.service import evaluation, exports
-    from whyldr.service.atomic_output import replacing
-    from whyldr.service.report import page
+    from whyldr.service.evaluation import evaluation
+    from whyldr.service.evaluation.report import page
+    from whyldr.service.exports import exports
 
     with ExitStack() as stack:
         # Entered first, so that a bad output path is refused before the evaluation runs.

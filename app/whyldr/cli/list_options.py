@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from whyldr.model.options import LIST_VALUED_OPTIONS, ListOptions
+from whyldr.lists.options import LIST_VALUED_OPTIONS, ListOptions
 
 
 def add_list_options(command: Callable[..., None]) -> Callable[..., None]:

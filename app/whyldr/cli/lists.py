@@ -11,7 +11,7 @@ import typer
 from whyldr.cli.list_options import add_list_options
 from whyldr.cli.terminal import Json, Scheduler, opened, plain, say, show, table
 from whyldr.errors import InvalidError
-from whyldr.model.options import ListOptions
+from whyldr.lists.options import ListOptions
 
 Item = Annotated[str, typer.Argument(help="The item's id.")]
 
@@ -82,10 +82,12 @@ def export(
     options: ListOptions,
 ) -> None:
     """Every user's list, with the columns user, item, rank and score."""
-    from whyldr.service import cluster, exports
-    from whyldr.service.atomic_output import replacing
-    from whyldr.service.model_files import open_recommender
-    from whyldr.store import recommendations, store
+    from whyldr.atomic_output import replacing
+    from whyldr.service.exports import exports
+    from whyldr.service.jobs import cluster
+    from whyldr.service.versions.model_files import open_recommender
+    from whyldr.store.data import recommendations
+    from whyldr.store.records import store
 
     if not (out or to_neo4j):
         raise InvalidError("Give --out FILE, --to-neo4j, or both.")
@@ -147,7 +149,7 @@ def _format_property_column(name: str, values: list[Any]) -> list[str]:
 
 
 def _read_users(path: Path, recommender: Any) -> list[str]:
-    from whyldr.service.user_files import read_user_ids
+    from whyldr.service.exports.user_files import read_user_ids
 
     def is_known(id: str) -> bool:
         return recommender.catalog.find_row(recommender.user_label, id) is not None
@@ -162,7 +164,7 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
 
 
 def _print_list(get_answer: Callable[[Any], dict[str, Any]], options: ListOptions, as_json: bool) -> None:
-    from whyldr.service.model_files import open_recommender
+    from whyldr.service.versions.model_files import open_recommender
 
     with opened() as (database, settings):
         answer = get_answer(open_recommender(database, settings))

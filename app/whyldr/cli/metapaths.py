@@ -16,7 +16,7 @@ Metapath = Annotated[str, typer.Argument(help="As UTR, User-[FRIEND]-User-Artist
 @app.command("list")
 def list_all(as_json: Json = False) -> None:
     """Each metapath's entropy, accuracy alone and α, and why it was kept or dropped."""
-    from whyldr.service import versions
+    from whyldr.service.versions import versions
 
     with opened() as (database, _):
         version = versions.require_active(database)
@@ -48,9 +48,9 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a metapath to the model, and learn α again, except for manual weights. Later trainings keep it."""
-    from whyldr.service import trainer
-    from whyldr.service.model_files import open_active_model
-    from whyldr.store import store
+    from whyldr.service.jobs import trainer
+    from whyldr.service.versions.model_files import open_active_model
+    from whyldr.store.records import store
 
     with opened() as (database, settings):
         request = trainer.make_add_request(
@@ -64,7 +64,8 @@ def remove(
     name: Annotated[str, typer.Argument(help="A component's name, or its path.")], as_json: Json = False
 ) -> None:
     """Remove a component, and learn α again, except for manual weights. Later trainings leave it out."""
-    from whyldr.service import trainer, versions
+    from whyldr.service.jobs import trainer
+    from whyldr.service.versions import versions
 
     with opened() as (database, settings):
         request = trainer.make_remove_request(name, versions.require_active(database))
@@ -80,8 +81,8 @@ def show_one(
     """A metapath's Cypher, and a link that draws it in Neo4j Browser."""
     from whyldr.learning.presets import split_name
     from whyldr.metapath.parser import parse_metapath
-    from whyldr.service import inspection
-    from whyldr.store import store
+    from whyldr.service.inspection import inspection
+    from whyldr.store.records import store
 
     with opened() as (database, _):
         schema = store.state(database).require_schema()
@@ -98,7 +99,7 @@ def project(
     as_json: Json = False,
 ) -> None:
     """Write the number of walks between each pair along a metapath."""
-    from whyldr.service import exports
+    from whyldr.service.exports import exports
 
     with opened() as (database, settings):
         pairs = exports.write_projection(database, settings, path, out)

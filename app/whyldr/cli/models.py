@@ -12,10 +12,10 @@ from whyldr.cli.data import counted
 from whyldr.cli.terminal import Json, Scheduler, opened, plain, show, steps, table
 
 if TYPE_CHECKING:
-    from whyldr.service.trainer import TrainingRequest
-    from whyldr.service.versions import Version
+    from whyldr.service.jobs.trainer import TrainingRequest
+    from whyldr.service.versions.versions import Version
     from whyldr.settings import Settings
-    from whyldr.store.database import Database
+    from whyldr.store.connection.database import Database
 
 Budget = Annotated[
     float | None,
@@ -50,7 +50,7 @@ def train(
 
     The preset, seed and budget default to the active model's, and its manual weights are kept.
     """
-    from whyldr.service.trainer import TrainingRequest
+    from whyldr.service.jobs.trainer import TrainingRequest
 
     options = {"preset": preset and preset.value, "seed": seed, "budget": budget}
     recipe = {name: value for name, value in options.items() if value is not None}
@@ -62,7 +62,7 @@ def train(
 @app.command("list")
 def list_versions(as_json: Json = False) -> None:
     """The versions that are kept, newest first, and how each was made."""
-    from whyldr.service import inspection
+    from whyldr.service.inspection import inspection
 
     with opened() as (database, _):
         show(inspection.list_versions(database), as_json, _format_versions)
@@ -71,8 +71,9 @@ def list_versions(as_json: Json = False) -> None:
 @app.command("activate")
 def activate_version(version: VersionNumber, as_json: Json = False) -> None:
     """Roll back, or forward. Changes to the data since its training still apply."""
-    from whyldr.service import inspection, versions
-    from whyldr.store import models
+    from whyldr.service.inspection import inspection
+    from whyldr.service.versions import versions
+    from whyldr.store.records import models
 
     with opened() as (database, _):
         models.activate_model(database, version)
@@ -86,7 +87,7 @@ def compare_versions(
     as_json: Json = False,
 ) -> None:
     """Score two versions on the same held-out events, with their overlap, coverage and popularity bias."""
-    from whyldr.service import comparison
+    from whyldr.service.versions import comparison
 
     with opened() as (database, settings), steps() as progress:
         request = comparison.make_request(database, version, baseline)
@@ -96,9 +97,9 @@ def compare_versions(
 
 def status(as_json: Json = False) -> None:
     """Counts by type, the active model, and where Neo4j is."""
-    from whyldr.service import inspection
+    from whyldr.neo4j_server import is_new_home
+    from whyldr.service.inspection import inspection
     from whyldr.settings import Settings
-    from whyldr.store.server import is_new_home
 
     if is_new_home(Settings()):
         return show(inspection.get_status(None) | {"idle_seconds": None}, as_json, _status)
@@ -108,14 +109,14 @@ def status(as_json: Json = False) -> None:
 
 
 def run(database: Database, settings: Settings, request: TrainingRequest, scheduler: str | None = None) -> Version:
-    from whyldr.service import cluster, trainer
+    from whyldr.service.jobs import cluster, trainer
 
     with cluster.use_scheduler(scheduler), steps() as progress:
         return trainer.run_job(database, settings, trainer.enqueue_job(database, request), request, progress)
 
 
 def report(version: Version, as_json: bool) -> None:
-    from whyldr.service.inspection import summarize_version
+    from whyldr.service.inspection.inspection import summarize_version
 
     parts = table(["Component", "α", "NDCG@10 alone"], [(part.name, part.alpha, part.alone) for part in version.kept()])
     lines = [parts, "", _model(result := summarize_version(version))]

@@ -21,13 +21,13 @@ def demo(
     """Load the synthetic sample, train and serve, in a store of its own."""
     from whyldr.api import serving, signin
     from whyldr.ingest.sources import read_source
+    from whyldr.lists.options import ListOptions
     from whyldr.metapath.parser import parse_metapath
-    from whyldr.model.options import ListOptions
-    from whyldr.service import inspection
-    from whyldr.service.model_files import open_recommender
-    from whyldr.service.trainer import TrainingRequest
+    from whyldr.service.inspection import inspection
+    from whyldr.service.jobs.trainer import TrainingRequest
+    from whyldr.service.versions.model_files import open_recommender
     from whyldr.settings import Settings
-    from whyldr.store import store
+    from whyldr.store.records import store
 
     try:
         chosen = serving.free_port(LOOPBACK, 8000 if port is None else port)
@@ -74,7 +74,7 @@ def serve(
     """The HTTP service and the console."""
     from whyldr.api import serving
     from whyldr.settings import Settings
-    from whyldr.store import store
+    from whyldr.store.records import store
 
     if public:
         os.environ["WHYLDR_PUBLIC"] = "true"

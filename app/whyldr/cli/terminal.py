@@ -15,7 +15,7 @@ from whyldr.errors import WhyldrError
 
 if TYPE_CHECKING:
     from whyldr.settings import Settings
-    from whyldr.store.database import Database
+    from whyldr.store.connection.database import Database
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to do the work.")]
@@ -24,10 +24,10 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask s
 @contextmanager
 def opened(*, allow_new_home: bool = False) -> Iterator[tuple[Database, Settings]]:
     """A home with no database is an error by default, which is reported without starting Neo4j."""
+    from whyldr.neo4j_server import is_new_home
     from whyldr.settings import Settings
-    from whyldr.store.database import connected
-    from whyldr.store.server import is_new_home
-    from whyldr.store.store import State
+    from whyldr.store.connection.database import connected
+    from whyldr.store.records.store import State
 
     settings = Settings()
     if not allow_new_home and is_new_home(settings):

@@ -16,7 +16,7 @@ User = Annotated[str, typer.Argument(help="The user's id.")]
 @app.command("export")
 def export_user(user: User) -> None:
     """Print the user's properties, relationships and posts as JSON."""
-    from whyldr.service import users
+    from whyldr.service.users import users
 
     with opened() as (database, _):
         print(json.dumps(users.export_user(database, user), ensure_ascii=False, indent=2))
@@ -25,7 +25,7 @@ def export_user(user: User) -> None:
 @app.command("delete")
 def erase_user(user: User, as_json: Json = False) -> None:
     """Erase the user. Later loads, restores and roll-backs do not bring them back."""
-    from whyldr.service import users
+    from whyldr.service.users import users
 
     with opened() as (database, settings):
         was_stored = users.erase_user(database, settings, user)
@@ -36,7 +36,7 @@ def erase_user(user: User, as_json: Json = False) -> None:
 @app.command("lift-erasure")
 def lift_erasure(user: User) -> None:
     """Let loads write an erased user's rows again."""
-    from whyldr.service import users
+    from whyldr.service.users import users
 
     with opened() as (database, settings):
         users.lift_erasure(database, settings, user)
@@ -46,7 +46,7 @@ def lift_erasure(user: User) -> None:
 @app.command("purge")
 def purge_models(scheduler: Scheduler = None, as_json: Json = False) -> None:
     """Train again with the active model's settings, and drop every older version, its files and the change log."""
-    from whyldr.service.trainer import TrainingRequest
+    from whyldr.service.jobs.trainer import TrainingRequest
 
     with opened() as (database, settings):
         purging_settings = settings.model_copy(update={"keep_versions": 1})

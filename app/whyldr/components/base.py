@@ -13,11 +13,11 @@ from whyldr.graph.history import list_history_routes
 from whyldr.graph.timeline import SECONDS_PER_DAY
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, Task, get_tasks
+from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import read_step
 from whyldr.scoring.expressions import Evidence, Weighting
 from whyldr.scoring.scorers import Scorer
+from whyldr.tasks import ITEMS, NEW_ITEMS, Task, get_tasks
 
 type Trail = tuple[Metapath, Metapath]  # from the query to a node of the evidence, and from there to the item
 HALF_LIFE_PATTERN = r"^(0\.0{0,5}[1-9]\d{0,5}|[1-9]\d{0,5}(?:\.\d{1,6})?)(visits|days|%)$"

@@ -9,11 +9,11 @@ from whyldr.components.base import Component, Trail
 from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.linalg import solvers, sparse
 from whyldr.linalg.blocks import map_blocks
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import ITEMS
+from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import read_step
 from whyldr.scoring.expressions import Add, Expression, FoldIn, Function, Multiply, Transform
 from whyldr.scoring.scorers import FactorScorer
+from whyldr.tasks import ITEMS
 
 
 class Factors(Component, frozen=True):

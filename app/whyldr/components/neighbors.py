@@ -13,11 +13,11 @@ from whyldr.components.walks import read_relative_weights
 from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.linalg import sparse
 from whyldr.metapath.path import Metapath, Step, reverse_metapath
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import NEW_ITEMS, SIMILAR, Task
+from whyldr.schema.schema import Schema
 from whyldr.scoring.expressions import Add, Expression, Function, Multiply, Ridge, Transform, Weighting
 from whyldr.scoring.program import evaluate_all_rows
 from whyldr.scoring.scorers import SparseScorer
+from whyldr.tasks import NEW_ITEMS, SIMILAR, Task
 
 
 class NeighborComponent(Component, frozen=True):

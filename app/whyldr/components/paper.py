@@ -17,12 +17,12 @@ from whyldr.linalg.blocks import stack_blocks
 from whyldr.linalg.correlation import CorrelationIndex
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step, reverse_metapath
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import SIMILAR, Task
+from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import add_picked_tags, read_step
 from whyldr.scoring.expressions import BatchExpression, Expression, Function, Instruction, Multiply, Opcode, Transform
 from whyldr.scoring.program import evaluate_all_rows, evaluate_query
 from whyldr.scoring.scorers import SparseScorer
+from whyldr.tasks import SIMILAR, Task
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from whyldr.components.base import Component, Trail, parse_half_life
 from whyldr.graph.events import Feedback
 from whyldr.graph.graph import Graph
 from whyldr.metapath.path import Metapath
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import Task
+from whyldr.schema.schema import Schema
 from whyldr.scoring.scorers import PriorScorer
+from whyldr.tasks import Task
 
 DEFAULT_TRENDING_HALF_LIFE = "4%"
 

@@ -6,12 +6,12 @@ from whyldr.components.base import Component, parse_half_life
 from whyldr.graph.graph import Graph
 from whyldr.linalg import sparse
 from whyldr.metapath.path import Metapath
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import Task
+from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import read_step
 from whyldr.scoring.expressions import Weighting
 from whyldr.scoring.program import evaluate_all_rows
 from whyldr.scoring.scorers import SparseScorer
+from whyldr.tasks import Task
 
 
 class OwnItemComponent(Component, frozen=True):

@@ -8,7 +8,7 @@ from whyldr.components.repeats import OwnItemComponent
 from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.linalg import sparse
 from whyldr.metapath.path import Step
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import add_picked_tags, read_step
 from whyldr.scoring.expressions import Expression, Function, Multiply, Transform, Weighting
 from whyldr.scoring.scorers import SparseScorer

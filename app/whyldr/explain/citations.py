@@ -13,7 +13,7 @@ from whyldr.graph.query import Query
 from whyldr.linalg import kernels, solvers
 from whyldr.linalg.compiled import Kernel
 from whyldr.metapath import parser
-from whyldr.metapath.ownership import get_personal_labels
+from whyldr.ownership import get_personal_labels
 from whyldr.scoring.blend import Blend, Term
 from whyldr.scoring.evidence import read_step
 from whyldr.scoring.interpreter import run_instructions

@@ -17,9 +17,9 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
-from whyldr.metapath.ownership import get_personal_labels
 from whyldr.metapath.path import Metapath, Step, list_labels
-from whyldr.metapath.schema import Schema
+from whyldr.ownership import get_personal_labels
+from whyldr.schema.schema import Schema
 from whyldr.scoring.blend import Blend, Term
 from whyldr.scoring.evidence import read_step
 from whyldr.scoring.program import evaluate_query

@@ -16,10 +16,10 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import Query
 from whyldr.graph.timeline import SECONDS_PER_DAY
 from whyldr.metapath import parser
-from whyldr.metapath.ownership import get_personal_labels
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import SIMILAR
+from whyldr.ownership import get_personal_labels
+from whyldr.schema.schema import Schema
 from whyldr.scoring.blend import Blend
+from whyldr.tasks import SIMILAR
 
 MAX_NAME_LENGTH = 90
 MAX_CACHED_REASONS = 50_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from whyldr.metapath.parser import get_target
 from whyldr.metapath.path import Hop, Step
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 
 
 @dataclass(frozen=True)

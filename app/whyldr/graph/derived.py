@@ -15,7 +15,7 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop
-from whyldr.metapath.schema import CO_OCCURS, NEAR, NEXT, normalize_text
+from whyldr.schema.schema import CO_OCCURS, NEAR, NEXT, normalize_text
 
 if TYPE_CHECKING:
     from whyldr.graph.graph import Graph

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from whyldr.linalg import sparse
-from whyldr.metapath.schema import Relation
+from whyldr.schema.schema import Relation
 
 
 class Feedback(IntEnum):

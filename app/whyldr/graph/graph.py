@@ -18,7 +18,7 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop, Step
-from whyldr.metapath.schema import HAS_WORD, Schema
+from whyldr.schema.schema import HAS_WORD, Schema
 
 MIN_BASKET_SHARE = 0.3  # of the pairs, in baskets of several items
 

@@ -12,7 +12,7 @@ from whyldr.linalg.compiled import Kernel
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import list_steps_from
 from whyldr.metapath.path import Route
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

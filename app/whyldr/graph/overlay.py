@@ -20,7 +20,7 @@ from whyldr.graph.traversal import GraphView
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop, Route, Step, list_annotation_hops, reverse_route
-from whyldr.metapath.schema import HAS_WORD, WORD, Relation, build_annotation_id
+from whyldr.schema.schema import HAS_WORD, WORD, Relation, build_annotation_id
 
 type Event = tuple[float, float, int]  # value, time, feedback
 CACHE_SIZE = 256

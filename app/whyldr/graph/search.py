@@ -14,7 +14,7 @@ from whyldr.graph.graph import Graph
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.strings import StringArray
 from whyldr.metapath import parser
-from whyldr.metapath.schema import normalize_text
+from whyldr.schema.schema import normalize_text
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Unicode does not decompose these.

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from whyldr.graph.events import EventTable, Feedback
 from whyldr.linalg import sparse
 from whyldr.metapath.path import Hop, Metapath, Route, Step
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 
 
 class GraphView(ABC):

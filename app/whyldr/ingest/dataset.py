@@ -12,12 +12,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFl
 from tomlkit.exceptions import TOMLKitError
 
 from whyldr.errors import InvalidError
-from whyldr.ingest import sizes
-from whyldr.ingest.file_errors import FileError, FileSettingError
-from whyldr.ingest.text import read_text_chunks
+from whyldr.ingest.readers import sizes
+from whyldr.ingest.readers.file_errors import FileError, FileSettingError
+from whyldr.ingest.readers.text import read_text_chunks
 from whyldr.metapath import parser
-from whyldr.metapath.conditions import Condition, parse_condition
-from whyldr.metapath.schema import AnnotationKind, NodeType, RatingScale, Relation, Schema
+from whyldr.schema.conditions import Condition, parse_condition
+from whyldr.schema.schema import AnnotationKind, NodeType, RatingScale, Relation, Schema
 
 DEFAULT_BOUNDS = 0, 5  # of a rating scale
 

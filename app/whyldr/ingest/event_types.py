@@ -6,10 +6,10 @@ from collections.abc import Callable
 import polars as pl
 
 from whyldr.ingest.dataset import Dataset, Edges
-from whyldr.ingest.tables import Table
+from whyldr.ingest.readers.tables import Table
 from whyldr.metapath.path import quote_name
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.vocabulary import EVENT_STRENGTHS, get_event_strength, is_dislike
+from whyldr.schema.schema import Schema
+from whyldr.schema.vocabulary import EVENT_STRENGTHS, get_event_strength, is_dislike
 
 MAX_EVENT_TYPES = 30
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from whyldr.ingest import ids, values
 from whyldr.ingest.dataset import Join, Layout
-from whyldr.ingest.grids import Grid
-from whyldr.ingest.tables import LINE, Sheet, normalize_header, read_table
+from whyldr.ingest.readers.grids import Grid
+from whyldr.ingest.readers.tables import LINE, Sheet, normalize_header, read_table
+from whyldr.ingest.values import conversion as values
+from whyldr.ingest.values import ids
 
 
 def join_sheets(sheet: Sheet, other: Sheet, join: Join, columns: Sequence[str], notes: list[str]) -> Sheet:

@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from whyldr.errors import InvalidError
-from whyldr.ingest import ids, values
-from whyldr.ingest.contents import Contents
+from whyldr.events.contents import Contents
+from whyldr.events.merging import merge_events
 from whyldr.ingest.dataset import (
     Annotations,
     Dataset,
@@ -21,14 +21,15 @@ from whyldr.ingest.dataset import (
     build_schema,
 )
 from whyldr.ingest.event_types import expand_event_types, parse_relation_types
-from whyldr.ingest.events import merge_events
-from whyldr.ingest.file_errors import FileError, FrameName
 from whyldr.ingest.joins import join_sheets
-from whyldr.ingest.ratings import parse_ratings
-from whyldr.ingest.statuses import is_void_status, skip_void_rows
-from whyldr.ingest.tables import Sheet, Table, normalize_header, open_sheet, read_table
+from whyldr.ingest.readers.file_errors import FileError, FrameName
+from whyldr.ingest.readers.tables import Sheet, Table, normalize_header, open_sheet, read_table
+from whyldr.ingest.values import conversion as values
+from whyldr.ingest.values import ids
+from whyldr.ingest.values.ratings import parse_ratings
+from whyldr.ingest.values.statuses import is_void_status, skip_void_rows
 from whyldr.metapath import parser
-from whyldr.metapath.schema import NodeType, Relation, Schema
+from whyldr.schema.schema import NodeType, Relation, Schema
 
 MAX_WEIGHT = 1e30  # so that no sum overflows
 

@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from whyldr.errors import InvalidError
-from whyldr.ingest import headers
-from whyldr.ingest.contents import Contents
+from whyldr.events.contents import Contents
 from whyldr.ingest.dataset import Dataset, Layout, Ratings, validate_section
 from whyldr.ingest.event_types import format_path
-from whyldr.ingest.file_errors import FileError, FileSettingError, FrameName
-from whyldr.ingest.formats import check_format_keys
-from whyldr.ingest.frames import open_frame
+from whyldr.ingest.inference import headers
+from whyldr.ingest.inference.profiles import Profile, profile_columns
+from whyldr.ingest.inference.roles import ROLES, Inference, infer_roles
 from whyldr.ingest.mapping import read_contents
-from whyldr.ingest.profiles import Profile, profile_columns
-from whyldr.ingest.roles import ROLES, Inference, infer_roles
-from whyldr.ingest.tables import Sheet, normalize_header, open_sheet
+from whyldr.ingest.readers.file_errors import FileError, FileSettingError, FrameName
+from whyldr.ingest.readers.formats import check_format_keys
+from whyldr.ingest.readers.frames import open_frame
+from whyldr.ingest.readers.tables import Sheet, normalize_header, open_sheet
 from whyldr.metapath import parser
-from whyldr.metapath.conditions import NUMBER
 from whyldr.metapath.path import quote_name
-from whyldr.metapath.schema import Schema
+from whyldr.schema.conditions import NUMBER
+from whyldr.schema.schema import Schema
 
 _COMMAND_OPTIONS = ("user", "item", "tag", "rating", "weight", "time")  # the other roles are given with --set
 _EDGE_ROLES = ("relation_column", "rating", "weight", "basket_id")

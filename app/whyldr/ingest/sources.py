@@ -8,13 +8,13 @@ from typing import Any
 
 from whyldr import resources
 from whyldr.errors import InvalidError, UnavailableError
-from whyldr.ingest.contents import Contents
+from whyldr.events.contents import Contents
 from whyldr.ingest.dataset import Dataset, Download, read_dataset
-from whyldr.ingest.frames import open_frame
 from whyldr.ingest.mapping import read_contents
+from whyldr.ingest.readers.frames import open_frame
 from whyldr.ingest.sample import write_sample
 from whyldr.ingest.single import read_single
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 
 
 def read_source(

@@ -19,9 +19,9 @@ from whyldr.learning.summary import Outcome
 from whyldr.learning.training import MIN_LIST_COUNT, Progress
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
-from whyldr.metapath.tasks import ITEMS, Task, get_tasks
 from whyldr.model.model import Model
 from whyldr.model.records import SplitKind
+from whyldr.tasks import ITEMS, Task, get_tasks
 
 LIST_COUNT = 4_000
 POPULAR_ITEM_SHARE = 0.1

@@ -20,9 +20,9 @@ from whyldr.learning.path_statistics import measure_path
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import enumerate_metapaths, is_part_of_target, list_steps_between, list_steps_from
 from whyldr.metapath.path import Hop, Metapath, Step, reverse_metapath
-from whyldr.metapath.schema import NEAR
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, Task
 from whyldr.model.fitting import list_item_steps
+from whyldr.schema.schema import NEAR
+from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, Task
 
 MAX_WALK_STEPS = 3
 MAX_ENTROPY = 0.98

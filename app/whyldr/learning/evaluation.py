@@ -17,10 +17,10 @@ from whyldr.learning.summary import Outcome
 from whyldr.learning.training import LIST_COUNT, Progress, TaskTraining
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
-from whyldr.metapath.tasks import ITEMS, TAGS, USERS, Task, get_tasks
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term
 from whyldr.model.records import ComponentRecord, Preset, TrainingConfig
 from whyldr.scoring.blend import Blend
+from whyldr.tasks import ITEMS, TAGS, USERS, Task, get_tasks
 
 MAX_LIST_COUNT = 20_000  # in a fold; past this, a sample of its users
 MIN_PAIR_COUNT = 2 * PART_COUNT

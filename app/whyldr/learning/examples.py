@@ -14,8 +14,8 @@ from whyldr.learning.splits import list_rows
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import map_blocks
 from whyldr.linalg.compiled import Kernel
-from whyldr.metapath.tasks import REPEAT
 from whyldr.scoring.blend import Blend
+from whyldr.tasks import REPEAT
 
 SHORTLIST_LENGTH = 200
 NEGATIVE_SAMPLE_COUNT = 24  # random items, which stand for all the rest, as a list ranks those too

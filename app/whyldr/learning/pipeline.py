@@ -14,11 +14,11 @@ from whyldr.learning import splits
 from whyldr.learning.splits import Split
 from whyldr.learning.training import LIST_COUNT, SIDE_TASK_LIST_COUNT, Progress, TaskResult, TaskTraining
 from whyldr.linalg.blocks import limit_blas_threads
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, USERS, Task, get_tasks
 from whyldr.model.assembly import fit_model
 from whyldr.model.fitting import list_cold_items, list_item_steps
 from whyldr.model.model import Model
 from whyldr.model.records import TrainingConfig
+from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, USERS, Task, get_tasks
 
 HIDDEN_ITEM_SHARE = 0.2
 MIN_REPEAT_SHARE = 0.001

@@ -14,8 +14,8 @@ from whyldr.graph.projection import check_projection_size
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import is_part_of_target, list_steps_between, list_steps_from
 from whyldr.metapath.path import Metapath, quote_name
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import ITEMS, get_tasks
+from whyldr.schema.schema import Schema
+from whyldr.tasks import ITEMS, get_tasks
 
 _HYBRID = [
     ("popular", "UR"),

@@ -12,7 +12,7 @@ from whyldr.graph.graph import Graph
 from whyldr.learning import splits
 from whyldr.learning.splits import Split
 from whyldr.metapath.path import Hop, list_annotation_hops
-from whyldr.metapath.tasks import Task
+from whyldr.tasks import Task
 
 PART_COUNT = 5
 LEARNING_TIME_PART = 2  # by time, this part learns α, and the later ones are the folds

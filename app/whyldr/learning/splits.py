@@ -13,10 +13,10 @@ from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop, Route, Step, reverse_route
-from whyldr.metapath.tasks import TAGS, USERS, Task
 from whyldr.model.records import SplitKind
 from whyldr.scoring.evidence import read_excluded
 from whyldr.scoring.program import evaluate_query
+from whyldr.tasks import TAGS, USERS, Task
 
 RANDOM_PART_COUNT = 8
 FUTURE_SHARE = 0.15  # of the timed events, which one cut by date predicts

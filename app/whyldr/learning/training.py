@@ -21,10 +21,10 @@ from whyldr.learning.examples import Examples, collect_examples, concatenate_exa
 from whyldr.learning.path_statistics import measure_path
 from whyldr.learning.splits import Split
 from whyldr.linalg import sparse
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, REPEAT, Task
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term, list_cold_items
 from whyldr.model.records import ComponentRecord, SplitKind, TrainingConfig, ValidationMetrics
 from whyldr.scoring.blend import Blend, Term, measure_typical_best
+from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, Task
 
 LIST_COUNT = 8_000
 SIDE_TASK_LIST_COUNT = 1_000

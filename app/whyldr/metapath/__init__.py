@@ -1,1 +1,1 @@
-"""The schema, and metapaths over it: parsing, enumeration and Cypher. Pure functions."""
+"""Metapaths over a schema: parsing, enumeration and Cypher. Pure functions."""

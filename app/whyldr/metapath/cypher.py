@@ -6,7 +6,7 @@ from urllib.parse import quote as url_quote
 from urllib.parse import urlencode
 
 from whyldr.metapath.path import Hop, Metapath, Route, Step, list_relations
-from whyldr.metapath.schema import NodeType, Relation, Schema, check_name
+from whyldr.schema.schema import NodeType, Relation, Schema, check_name
 
 DRAWN_BRANCHES = 3
 DRAWN_WALKS = 40

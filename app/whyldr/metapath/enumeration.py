@@ -6,7 +6,7 @@ from itertools import islice
 
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 
 MAX_PATH_COUNT = 2_000
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 from whyldr import limits
 from whyldr.errors import InvalidError
 from whyldr.metapath.path import Hop, Metapath, Route, Step, quote_name
-from whyldr.metapath.schema import CO_OCCURS, HAS_WORD, LETTER, NEAR, NEXT, WORD, Relation, Schema
+from whyldr.schema.schema import CO_OCCURS, HAS_WORD, LETTER, NEAR, NEXT, WORD, Relation, Schema
 
 _NAME = r"`[^`]+`|\w+"
 _TYPE = re.compile(rf"\s*({_NAME})\s*")

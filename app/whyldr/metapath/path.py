@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from whyldr.metapath.schema import Relation, Schema
+from whyldr.schema.schema import Relation, Schema
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from whyldr.graph.query import Query
 from whyldr.graph.search import NameIndex
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import is_part_of_target, list_steps_from
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, SIMILAR, get_tasks
 from whyldr.model.fitting import fit_fallback, fit_term, list_cold_items, list_item_steps
 from whyldr.model.model import Model
+from whyldr.model.rankers import build_rankers
 from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
-from whyldr.model.recommender import build_rankers
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics
 from whyldr.scoring.blend import Term
+from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, get_tasks
 
 # A cosine that rests on a few users is mostly chance, and one between two hits mostly popularity.
 USER_SIMILARITY_SETTINGS: dict[str, Any] = {"shrinkage": 10, "centered_count": 2_000}

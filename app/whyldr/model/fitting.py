@@ -9,8 +9,8 @@ from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import list_steps_between, list_steps_from
 from whyldr.metapath.path import Step
-from whyldr.metapath.tasks import ITEMS, NEW_ITEMS, REPEAT, SIMILAR, Task
 from whyldr.scoring.blend import Term, measure_typical_best
+from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, SIMILAR, Task
 
 
 @cache_on_graph

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from whyldr.components import METHODS, Component
 from whyldr.errors import InvalidError
-from whyldr.metapath.schema import Schema
-from whyldr.metapath.tasks import ITEMS, get_tasks
+from whyldr.schema.schema import Schema
+from whyldr.tasks import ITEMS, get_tasks
 
 Preset = Literal["auto", "h", "hm"]
 SplitKind = Literal["random", "date", "last visit"]

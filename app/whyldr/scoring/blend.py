@@ -16,12 +16,12 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
-from whyldr.metapath.tasks import NEW_ITEMS, REPEAT, Task
 from whyldr.scoring import blend_kernel
 from whyldr.scoring.evidence import read_excluded, read_step
 from whyldr.scoring.expressions import Expression, Multiply
 from whyldr.scoring.program import Program, evaluate_query
 from whyldr.scoring.scorers import FactorScorer, PriorScorer, Scorer, SparseScorer
+from whyldr.tasks import NEW_ITEMS, REPEAT, Task
 
 SAMPLE_ROW_COUNT = 128
 MAX_EXACT_WIDTH = 30_000  # in a larger catalog, a pass over every item would take most of a list's time

@@ -6,8 +6,8 @@ from whyldr.graph.history import list_history_routes
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step
-from whyldr.metapath.tasks import SIMILAR, Task
 from whyldr.scoring.expressions import Add, Evidence, Expression, OwnRow, Weighting
+from whyldr.tasks import SIMILAR, Task
 
 
 def read_step(

@@ -13,7 +13,7 @@ from whyldr.graph.history import list_history_routes
 from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
-from whyldr.metapath.schema import Schema
+from whyldr.schema.schema import Schema
 from whyldr.scoring import interpreter
 from whyldr.scoring.expressions import BatchExpression, Expression, Opcode
 

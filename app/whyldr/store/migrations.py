@@ -8,11 +8,11 @@ import orjson
 from pydantic import TypeAdapter
 
 from whyldr.graph.changes import Change
-from whyldr.metapath.schema import Schema
-from whyldr.store.database import Transaction, queries
-from whyldr.store.discovery import detect_times
-from whyldr.store.statements import Writer
-from whyldr.store.store import FORMAT
+from whyldr.schema.schema import Schema
+from whyldr.store.connection.database import Transaction, queries
+from whyldr.store.data.discovery import detect_times
+from whyldr.store.data.statements import Writer
+from whyldr.store.records.store import FORMAT
 
 ROWS_PER_STEP = 50_000
 QUERIES = queries("store")

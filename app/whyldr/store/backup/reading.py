@@ -15,14 +15,14 @@ import numpy as np
 
 from whyldr.errors import ConflictError, InvalidError, UnavailableError
 from whyldr.metapath.cypher import quote
-from whyldr.metapath.schema import build_annotation_id
-from whyldr.store import store
+from whyldr.schema.schema import build_annotation_id
 from whyldr.store.backup import scope
 from whyldr.store.backup.chunks import KINDS, Chunk, GraphSummary, Kind, read_chunks, write_chunks
 from whyldr.store.backup.scope import QUERIES
 from whyldr.store.backup.values import encode_value
-from whyldr.store.database import Database, Transaction
-from whyldr.store.store import FORMAT
+from whyldr.store.connection.database import Database, Transaction
+from whyldr.store.records import store
+from whyldr.store.records.store import FORMAT
 
 CHUNK_SIZE = 10_000
 # Each of these nodes may hold a megabyte.

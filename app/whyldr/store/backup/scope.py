@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from whyldr.metapath.cypher import quote
-from whyldr.metapath.schema import OWN_PREFIX, Schema
-from whyldr.store.database import Transaction, queries
+from whyldr.schema.schema import OWN_PREFIX, Schema
+from whyldr.store.connection.database import Transaction, queries
 
 QUERIES = queries("backups")
 

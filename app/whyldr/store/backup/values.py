@@ -6,7 +6,7 @@ from typing import Any
 import pytz
 
 from whyldr.errors import InvalidError
-from whyldr.store.driver import neo4j
+from whyldr.neo4j_server.driver import neo4j
 
 _PLAIN_TYPES = {str, int, float, bool}
 _TEMPORAL_TYPES = {name: getattr(neo4j.time, name) for name in ("Date", "Time", "DateTime")}

@@ -7,12 +7,13 @@ from itertools import batched
 from typing import IO, Any
 
 from whyldr.errors import ConflictError
-from whyldr.store import store, writes
 from whyldr.store.backup import scope
 from whyldr.store.backup.chunks import GraphSummary, Kind, read_chunks
 from whyldr.store.backup.scope import QUERIES
 from whyldr.store.backup.values import decode_value
-from whyldr.store.database import Database, Transaction
+from whyldr.store.connection.database import Database, Transaction
+from whyldr.store.data import writes
+from whyldr.store.records import store
 
 STORE_LABEL = "WhyldrStore"
 DELETE_BATCH_SIZE = 10_000

@@ -1,0 +1,5 @@
+"""Admin routes for experiments."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/admin")

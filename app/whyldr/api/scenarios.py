@@ -1,0 +1,5 @@
+"""Admin routes for scenarios."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/admin")

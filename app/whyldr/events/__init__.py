@@ -1,0 +1,1 @@
+"""What a row means: how rows merge into events, and tables into a `Graph`. No I/O."""

@@ -1,0 +1,1 @@
+"""Assignment, attribution and statistics, as pure functions of frames. No I/O."""

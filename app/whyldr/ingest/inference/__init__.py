@@ -1,0 +1,1 @@
+"""The roles of columns, the links between tables, and drafts of dataset files."""

@@ -1,0 +1,1 @@
+"""Bytes to frames, by format, within the size limits."""

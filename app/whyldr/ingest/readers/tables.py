@@ -1,0 +1,241 @@
+"""The one table reader: the requested columns of any file, as text, with each row's line."""
+
+import operator
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+
+import polars as pl
+
+from whyldr.ingest.dataset import Layout
+from whyldr.ingest.readers import sizes
+from whyldr.ingest.readers.file_errors import FileError, FileSettingError, FrameName, format_position
+from whyldr.ingest.readers.formats import check_format_keys, read_grid
+from whyldr.ingest.readers.grids import ELEMENT, HEAD_ROWS, Grid, collect_query, count_text_bytes, strip_regex_anchor
+from whyldr.schema.schema import normalize_text
+
+LINE = "\0line"  # no header can hold a NUL
+LIST_SEPARATORS = "|;,"
+_TYPE_SUFFIX = re.compile(r"(?i)(?<=.):((token|float)(_seq)?|int|long|double|string|boolean|date(time)?)$")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` has the columns as they were asked for. An empty cell is null."""
+
+    path: Path
+    layout: Layout
+    rows: pl.DataFrame
+    notes: list[str]
+    delimiter: str | None = None
+    integer_columns: Collection[str] = ()  # those that a typed file or a frame holds as whole numbers
+    allows_ambiguity: bool = False  # of two readings of a number or a time, the first holds
+
+    def reject_rows(
+        self,
+        is_invalid: pl.Series,
+        cause: str,
+        values: pl.Series | None = None,
+        error_type: type[FileError] = FileError,
+    ) -> None:
+        """Raises for the first invalid row, if there is one. `{}` in the cause stands for its value."""
+        if is_invalid.any():
+            row = is_invalid.arg_true()[0]
+            value = "" if values is None else repr(values[row])
+            value = value if len(value) <= 60 else f"{value[:60]}…"
+            raise error_type(self.path, self.rows[LINE][row], cause.replace("{}", value))
+
+    def note_rows(self, rows: pl.Series, description: str) -> None:
+        if count := rows.sum():
+            position = format_position(self.path, self.rows[LINE][rows.arg_true()[0]])
+            self.notes.append(f"{self.path.name}: {description}: {count:,}, the first on {position}.")
+
+    def skip_rows(self, rows: pl.Series, description: str) -> Table:
+        self.note_rows(rows, f"skipped {description}")
+        return replace(self, rows=self.rows.filter(~rows.fill_null(False))) if rows.any() else self
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file whose header has been found. Its rows begin at `start`."""
+
+    path: Path
+    grid: Grid
+    names: list[str]
+    start: int
+    sequence_columns: Collection[str] = ()  # those whose header declares a list, as `genre:token_seq`
+
+
+def open_sheet(path: Path, layout: Layout, expected: Collection[str]) -> Sheet:
+    """The header is the early row with the most of the expected names, and then the most cells."""
+    keys = {normalize_header(layout.get_source_column(name)) for name in expected}
+
+    def score_header(row: Sequence[str]) -> tuple[int, int]:
+        match_count = len(row) == len(layout.columns) if layout.columns else len(keys & set(map(normalize_header, row)))
+        return match_count, sum(map(bool, row))
+
+    check_format_keys(path, layout)
+    grid = read_grid(path, layout, score_header)
+    names, start = grid.names or list(layout.columns), 0
+    if not names:
+        head = collect_query(path, grid.cells.head(HEAD_ROWS)).fill_null("").rows()
+        if not any(map(any, head)):
+            raise FileError(path, None, "the file is empty.")
+        names = list(header := max(head, key=score_header))
+        start = head.index(header) + 1
+    while names and not names[-1].strip():
+        names.pop()
+    bare_names = [strip_regex_anchor(_TYPE_SUFFIX.sub("", name)) for name in names]
+    sequences = [bare for bare, name in zip(bare_names, names, strict=True) if name == f"{bare}:token_seq"]
+    return Sheet(path, grid, bare_names, start, sequences)
+
+
+def read_table(sheet: Sheet, layout: Layout, columns: Sequence[str], notes: list[str]) -> Table:
+    path, grid, names, start = sheet.path, sheet.grid, sheet.names, sheet.start
+    if grid.note:
+        notes.append(f"{path.name}: {grid.note}")
+    for name in layout.split.keys() - columns:
+        cause = f"`split` has no effect: {name!r} is not among the columns in use, {', '.join(map(repr, columns))}."
+        raise FileError(path, None, f"{cause} Correct it or remove it.")
+    line = grid.lines[start - 1] if start else None
+    indices = {name: _find_column(layout.get_source_column(name), names, path, line) for name in columns}
+    if len(names) > len(grid.dtypes) > 0:
+        raise FileSettingError(path, 1, f"`columns` has {len(names)} names, but the table has {len(grid.dtypes)}.")
+
+    rows = pl.DataFrame([grid.lines.alias(LINE), *grid.read_columns(list(indices.values()))]).rechunk()
+    rows.columns = [LINE, *indices]
+    raw_table = Table(path, layout, rows, notes, grid.delimiter)
+    if grid.elements is None:
+        table = _select_body(raw_table, grid, names, start)
+    else:
+        is_own_row = _mark_own_rows(grid.elements, [names[index] for index in indices.values()])
+        table = replace(raw_table, rows=raw_table.rows.filter(is_own_row))
+    cells = {name: normalize_numbers(table.rows[name]) for name in indices}
+    integer_columns = [name for name in cells if cells[name].dtype.is_integer()]
+    cells = {name: _cast_to_text(table, column, name) for name, column in cells.items()}
+    table = replace(table, rows=table.rows.select(LINE, **cells), integer_columns=integer_columns)
+    if start or layout.columns:
+        is_header = pl.all_horizontal(table.rows[name] == names[index] for name, index in indices.items())
+        table = table.skip_rows(pl.select(is_header).to_series(), "repeats of the header")
+    for name in layout.extract.keys() & indices:
+        if table.rows[name].dtype != pl.String:
+            raise FileError(path, None, f"`extract` needs text, and {layout.extract[name].column!r} holds lists.")
+        table = replace(table, rows=table.rows.with_columns(table.rows[name].str.extract(layout.extract[name].pattern)))
+    return _explode_lists(table, sheet.sequence_columns)
+
+
+def normalize_header(name: str) -> str:
+    """What is left of a column's name without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, normalize_text(_TYPE_SUFFIX.sub("", name)))) or name.strip()
+
+
+def _find_column(name: str, names: list[str], path: Path, line: int | None) -> int:
+    similar = [index for index, other in enumerate(names) if normalize_header(other) == normalize_header(name)]
+    matches = [index for index in similar if names[index] == name] or similar
+    if len(matches) == 1:
+        return matches[0]
+    cause = f"there is {'more than one' if matches else 'no'} column {name!r}."
+    is_setting = not matches and not isinstance(path, FrameName)
+    advice = " If those are wrong, set `delimiter`, or `columns` where there is no header." if is_setting else ""
+    error_type = FileSettingError if is_setting else FileError
+    raise error_type(path, line, f"{cause} The columns are {', '.join(map(repr, names))[:500]}.{advice}")
+
+
+def _mark_own_rows(elements: pl.DataFrame, columns: list[str]) -> pl.Series:
+    """A list of objects repeats the values around it only if one of its own `columns` is read."""
+    used = [key for key in elements.columns if any(name.startswith(key.removeprefix(ELEMENT)) for name in columns)]
+    return elements[used].to_struct().is_first_distinct() | elements[ELEMENT].is_null()
+
+
+def _select_body(table: Table, grid: Grid, names: list[str], start: int) -> Table:
+    """The rows below the header that hold anything, once each is known to fit it."""
+    is_filled, index = grid.mark_filled_rows(), pl.int_range(len(grid.lines), eager=True)
+    body = is_filled & (index >= start)
+    if grid.widths is not None:
+        # A row as wide as the header may fill last columns that have no name.
+        is_too_wide = (grid.widths > len(names)) & (grid.widths != (grid.widths[start - 1] if start else 0))
+        if is_too_wide.any():
+            is_too_wide &= grid.mark_filled_rows(len(names))
+        ragged = (grid.widths < len(names)) | is_too_wide
+        advice = f"Check its quotes, and the `delimiter` ({grid.delimiter!r})."
+        cause = f"expected {len(names)} fields, found {{}}. {advice}"
+        table.reject_rows(body & ragged, cause, grid.widths, FileSettingError)
+    table.note_rows(is_filled & (index < start - 1), "skipped rows above the header")
+    table.note_rows(~is_filled, "skipped empty rows")
+    return replace(table, rows=table.rows[start:] if body[start:].all() else table.rows.filter(body))
+
+
+def normalize_numbers(cells: pl.Series) -> pl.Series:
+    """pandas holds whole numbers with gaps as floats, and a gap as NaN. Databases export them as decimals."""
+    if cells.dtype.is_decimal():
+        texts = cells.cast(pl.String)
+        return texts if texts.str.contains(r"\.\d*[1-9]").any() else texts.str.replace(r"\.0*$", "")
+    if isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_float():
+        return cells.list.eval(pl.element().fill_nan(None).cast(pl.String).str.strip_suffix(".0"))
+    if not cells.dtype.is_float():
+        return cells
+    cells = cells.fill_nan(None)
+    return cells.cast(pl.Int64) if ((cells % 1 == 0) & (cells.abs() <= 2**53)).all() else cells
+
+
+def _cast_to_text(table: Table, cells: pl.Series, name: str) -> pl.Series:
+    try:
+        if isinstance(cells.dtype, pl.List):
+            return cells.cast(pl.List(pl.String))
+        if not cells.dtype.is_nested() and cells.dtype != pl.Object:
+            return cells.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        pass
+    raise FileError(table.path, None, f"the column {name!r} holds {cells.dtype}, which is not text or numbers.")
+
+
+def _explode_lists(table: Table, sequence_columns: Collection[str]) -> Table:
+    """A row for each value of a list, or of a column that is split."""
+    _check_exploded_size(table)
+    rows = table.rows
+    for name, separator in table.layout.split.items():
+        if rows[name].dtype == pl.String:
+            texts, padding = rows[name], None
+            if texts.str.contains(r"^\[.*\]$").all():  # as Python or JSON prints a list
+                texts, padding = texts.str.strip_chars("[]"), " '\""
+            elif name not in sequence_columns:
+                _check_separator(table, name, separator)
+            rows = rows.with_columns(texts.str.split(separator).list.eval(pl.element().str.strip_chars(padding)))
+    for name in (name for name, dtype in rows.schema.items() if dtype == pl.List):
+        rows = rows.explode(name, empty_as_null=True, keep_nulls=True)
+    for name in (name for name, dtype in rows.schema.items() if dtype == pl.String):
+        if not (is_filled := rows[name].str.contains(r"\S")).all():
+            rows = rows.with_columns(rows[name].set(~is_filled.fill_null(False), None))
+    return replace(table, rows=rows)
+
+
+def _check_separator(table: Table, column: str, separator: str) -> None:
+    """One export may happen to have no list, so a separator that is absent is refused only beside a likelier one."""
+    texts = table.rows[column]
+    if not texts.count() or texts.str.contains(separator, literal=True).any():
+        return
+    cause = f"`split` has no effect: no value of {column!r} contains {separator!r}."
+    advice = "Set it to the mark in {}, or remove it."
+    table.reject_rows(texts.str.contains_any(list(LIST_SEPARATORS)), f"{cause} {advice}", texts)
+    table.notes.append(f"{table.path.name}: {cause}")
+
+
+def _check_exploded_size(table: Table) -> None:
+    """A row with several lists becomes one row for each combination of their values."""
+    columns = [column for column in table.rows if column.name != LINE]
+    lengths = {column.name: column.list.len() for column in columns if column.dtype == pl.List}
+    for name, separator in table.layout.split.items():
+        if name not in lengths:
+            lengths[name] = table.rows[name].str.count_matches(separator, literal=True) + 1
+    if not lengths:
+        return
+    # As floats, since the product can overflow any integer.
+    lengths = {name: length.cast(pl.Float64).fill_null(1).clip(1) for name, length in lengths.items()}
+    row_counts = reduce(operator.mul, lengths.values()).clip(upper_bound=1e18)
+    text_bytes = sum(
+        float((row_counts / lengths.get(column.name, 1) * count_text_bytes(column)).sum()) for column in columns
+    )
+    row_count = int(row_counts.sum())
+    sizes.check_content(table.path, row_count, row_count * len(columns), int(text_bytes))

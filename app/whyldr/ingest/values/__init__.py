@@ -1,0 +1,1 @@
+"""Columns of text as ids, numbers, times, ratings and statuses."""

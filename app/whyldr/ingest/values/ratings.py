@@ -1,0 +1,51 @@
+"""The scale of a column of ratings, and the check against it."""
+
+import polars as pl
+
+from whyldr.errors import InvalidError
+from whyldr.ingest.dataset import DEFAULT_BOUNDS, Edges
+from whyldr.ingest.readers.file_errors import FileSettingError
+from whyldr.ingest.readers.tables import Table
+from whyldr.ingest.values import conversion as values
+from whyldr.schema.schema import RatingScale
+
+USUAL_MAXIMUMS = (1, 5, 10, 20, 100)
+MIN_COVERED_SHARE = 0.9  # so that a mistyped 50 is refused, and does not stretch a scale of 5
+UNRATED = -1
+
+
+def infer_bounds(ratings: pl.Series) -> tuple[float, float]:
+    """The smallest usual scale that covers nearly all of the `ratings`."""
+    ratings = ratings.drop_nulls()
+    if ratings.is_empty():
+        return DEFAULT_BOUNDS
+    fitting = (top for top in USUAL_MAXIMUMS if (ratings.abs() <= top).sum() >= MIN_COVERED_SHARE * len(ratings))
+    maximum = next(fitting, USUAL_MAXIMUMS[-1])
+    is_signed = ((ratings < 0) & ((ratings != UNRATED) | (maximum == 1))).any()
+    return -maximum if is_signed else 0, maximum
+
+
+def parse_ratings(table: Table, column: str, edges: Edges, known: RatingScale | None) -> tuple[pl.Series, RatingScale]:
+    """`known` is the relation's scale in the store, or from an earlier table."""
+    ratings = values.parse_amounts(table, column)
+    try:
+        scale = edges.build_scale(known, infer_bounds(ratings))
+    except InvalidError as error:
+        raise FileSettingError(table.path, None, str(error)) from None
+    if not edges.scale and scale.minimum >= 0 and (is_unrated := (ratings == UNRATED).fill_null(False)).any():
+        table.note_rows(is_unrated, f"rows whose {column!r} is {UNRATED}, kept as seen and not rated")
+        ratings = ratings.set(is_unrated, None)
+    # Where 0 outnumbers all other dislikes, it is how the source writes that there is no rating.
+    is_zero, other_dislikes = (ratings == 0).fill_null(False), ratings.is_between(0, scale.dislike_threshold, "right")
+    if not edges.scale and scale.minimum == 0 and scale.maximum >= 5 and is_zero.sum() > max(other_dislikes.sum(), 1):
+        description = f"rows whose {column!r} is 0, kept as seen and not rated (a `scale` from 0 makes it a rating)"
+        table.note_rows(is_zero, description)
+        ratings = ratings.set(is_zero, None)
+    bounds = f"{scale.minimum:g} to {scale.maximum:g}"
+    cause = f"the rating {{}} in {column!r} is outside the scale of {bounds}. Correct it, or set `scale`."
+    table.reject_rows(~ratings.is_between(scale.minimum, scale.maximum), cause, table.rows[column], FileSettingError)
+    table.notes.append(
+        f"{table.path.name}: {column!r} has a `scale` of {bounds}, a `like_threshold` of {scale.like_threshold:g} "
+        f"and a `dislike_threshold` of {scale.dislike_threshold:g}."
+    )
+    return ratings, scale

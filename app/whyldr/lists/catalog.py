@@ -1,0 +1,82 @@
+"""Nodes as callers name them, by id or by name, and as lists show them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from whyldr.errors import InvalidError, NotFoundError
+from whyldr.graph.overlay import GraphOverlay
+from whyldr.graph.search import NameIndex
+from whyldr.linalg import sparse
+from whyldr.metapath.enumeration import list_steps_from
+from whyldr.metapath.parser import format_metapath
+from whyldr.schema.schema import normalize_text
+
+
+@dataclass(frozen=True)
+class Catalog:
+    graph: GraphOverlay
+    name_indexes: Mapping[str, NameIndex]
+
+    def find_row(self, label: str, id: str) -> int | None:
+        return self.graph.find_row(label, normalize_text(id) if self.graph.schema.labels[label].folded else id)
+
+    def find_rows(self, label: str, ids: Iterable[str]) -> list[int]:
+        """Leaves out the ids that are unknown."""
+        return [row for id in ids if (row := self.find_row(label, id)) is not None]
+
+    def require_row(self, label: str, id: str) -> int:
+        if (row := self.find_row(self.graph.schema.get_plain_type(label).label, id)) is None:
+            raise NotFoundError(f"There is no {label} {id!r}.")
+        return row
+
+    def find_tags(self, text: str) -> list[int]:
+        """The tag with this id, or else those with this name."""
+        if not (label := self.graph.schema.tag):
+            raise InvalidError("This schema has no tags.")
+        return self.find_rows(label, [text]) or self.name_indexes[label].find_named_rows(self.graph, text)
+
+    def search_nodes(self, label: str, text: str, count: int) -> list[dict[str, Any]]:
+        index = self.name_indexes[self.graph.schema.get_plain_type(label).label]
+        return [self.graph.describe_node(label, row) for row in index.search_rows(self.graph, text, count)]
+
+    def describe_items(self, label: str, rows: list[int], scores: list[float]) -> list[dict[str, Any]]:
+        graph = self.graph
+        entries: dict[int, tuple[str, str]] = graph.get_cached(("entries", label), dict)
+        for row in rows:
+            if row not in entries:
+                entries[row] = graph.get_id(label, row), graph.get_name(label, row)
+        return [
+            {"id": entries[row][0], "name": entries[row][1], "score": score}
+            for row, score in zip(rows, scores, strict=True)
+        ]
+
+    def get_properties(self, label: str, row: int, names: Iterable[str]) -> dict[str, Any]:
+        values = {name: self.graph.get_property(label, row, name) for name in names}
+        return {name: value.isoformat() if isinstance(value, date) else value for name, value in values.items()}
+
+    def describe_neighbors(self, label: str, id: str, count: int) -> dict[str, Any]:
+        """A node, and its strongest neighbors by each relation."""
+        graph, row, groups = self.graph, self.require_row(label, id), []
+        for step in dict.fromkeys(part for each in list_steps_from(graph.schema, label) for part in each.parts):
+            events = graph.follow_route(step.routes[0], np.array([row]))
+            links = events.sum_pairs(graph.count_nodes(step.end), weighted=True)
+            is_other = (links.indices != row) | (step.end != label) | bool(step.hop)  # a tag shares posts with itself
+            nodes, weights = sparse.rank_entries(links.indices[is_other], np.nan_to_num(links.data[is_other]), count)
+            if len(nodes):
+                described = (self.graph.describe_node(step.end, node) for node in nodes.tolist())
+                groups.append(
+                    {
+                        "path": format_metapath((step,), graph.schema),
+                        "relations": [hop.relation.type for hop in step.routes[0]],
+                        "label": step.end,
+                        "count": int(is_other.sum()),
+                        "nodes": [
+                            node | {"weight": weight} for node, weight in zip(described, weights.tolist(), strict=True)
+                        ],
+                    }
+                )
+        return self.graph.describe_node(label, row) | {"neighbours": groups}

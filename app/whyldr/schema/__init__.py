@@ -1,0 +1,1 @@
+"""Types and relations, conditions on properties, and the usual names of both. Pure functions."""

@@ -1,0 +1,1 @@
+"""Running trainings as queued jobs."""

@@ -1,0 +1,1 @@
+"""Loading and syncing a source."""

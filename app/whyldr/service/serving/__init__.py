@@ -1,0 +1,1 @@
+"""What a serving process holds, and the writes that it takes."""

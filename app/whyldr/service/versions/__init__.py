@@ -1,0 +1,1 @@
+"""Model versions: their records, files, retention and comparison."""

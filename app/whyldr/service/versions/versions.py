@@ -1,0 +1,163 @@
+"""Model versions: what Neo4j records of each, and how long they are kept."""
+
+import json
+import shutil
+import time
+from contextlib import suppress
+
+from pydantic import BaseModel, Field
+
+from whyldr.errors import UnavailableError
+from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
+from whyldr.model_files.format_1 import upgrade_records
+from whyldr.schema.schema import Schema
+from whyldr.settings import Settings
+from whyldr.store.connection.database import Database
+from whyldr.store.records import models, store
+from whyldr.tasks import ITEMS
+
+NO_MODEL = "There is no model yet. Run `whyldr load`, then `whyldr train` or POST /admin/train."
+ORPHAN_AGE_SECONDS = 3_600  # a younger directory that no version names may belong to a running job
+WEIGHTS_SET = "weights set"
+RETRAIN = "retrain"
+
+
+class Version(BaseModel, frozen=True):
+    """Its field names are stored."""
+
+    version: int = 0
+    created: float = Field(default_factory=time.time)
+    cause: str
+    by_hand: bool = False  # an admin set the weights, so every training keeps them until they are cleared
+    based_on: int | None = None  # the version that was active, and gave it its settings
+    is_trial: bool = False  # trained with --no-activate
+    rejection: str | None = None  # why this automatic retraining was not activated
+    recipe: TrainingConfig
+    graph: Schema
+    files: str = Field(pattern=r"^\w+$")
+    position: int  # of its graph, in the change log
+    logged: int
+    parts: tuple[ComponentRecord, ...]
+    figures: dict[str, ValidationMetrics] = {}  # by task
+    # These two change after saving, so they are node properties and not part of the record.
+    activated: bool = Field(True, exclude=True)  # has ever been active
+    deactivated: float = Field(0, exclude=True)  # when another version last replaced it
+
+    def kept(self, task: str = ITEMS) -> list[ComponentRecord]:
+        return [part for part in self.parts if part.kept and part.task == task]
+
+    def weights(self) -> dict[str, float]:
+        return get_weights(self.parts)
+
+    def reweighted(self, weights: dict[str, float]) -> Version:
+        """Components that `weights` leaves out keep their α."""
+        figures = {task: each for task, each in self.figures.items() if task != ITEMS}
+        changed = {"cause": WEIGHTS_SET, "by_hand": True, "created": time.time(), "figures": figures}
+        changed |= {"based_on": self.version, "is_trial": False, "rejection": None}
+        return self.model_copy(update=changed | {"parts": apply_weights(self.parts, weights)})
+
+
+def save_trained(database: Database, version: Version, job_id: str) -> Version:
+    """Activates it, unless it is a trial or rejected, or an admin chose another while the job was unfinished."""
+    stored = _encode_version(version)
+    return get_version(
+        database, models.save_trained_model(database, stored, job_id, not version.is_trial, version.rejection)
+    )
+
+
+def save_weights(database: Database, weights: dict[str, float], expected_version: int | None = None) -> Version:
+    """Makes and activates a version with these α. Raises ConflictError unless `expected_version` is active."""
+    base = require_active(database)
+    if expected_version is not None:
+        models.check_is_active(expected_version, base.version)
+    version = base.reweighted(weights)
+    return version.model_copy(
+        update={"version": models.save_edited_model(database, _encode_version(version), base.version)}
+    )
+
+
+def read_versions(database: Database) -> list[Version]:
+    """Newest first."""
+    return list(map(_decode_version, models.read_models(database)))
+
+
+def get_version(database: Database, number: int) -> Version:
+    return _decode_version(models.get_model(database, number))
+
+
+def find_rejected(versions: list[Version]) -> Version | None:
+    """The latest rejected retraining, until it or a later training is activated. `versions` is newest first."""
+    decided = (each for each in versions if each.rejection or (each.activated and each.cause != WEIGHTS_SET))
+    latest = next(decided, None)
+    return latest if latest and not latest.activated else None
+
+
+def active(database: Database) -> Version | None:
+    number = store.state(database).active
+    return None if number is None else get_version(database, number)
+
+
+def require_active(database: Database) -> Version:
+    if version := active(database):
+        return version
+    raise UnavailableError(NO_MODEL)
+
+
+def prune_versions(database: Database, settings: Settings) -> None:
+    """Deletes expired versions, their files, and the part of the change log that only they needed."""
+    before = read_versions(database)
+    models.delete_models(database, select_expired(before, store.state(database).active, settings, time.time()))
+    if after := read_versions(database):
+        store.trim(database, min(version.position for version in after))
+    deletable_names = {version.files for version in before}
+    used_names = {version.files for version in after}
+    for directory in settings.models.glob("*/"):
+        with suppress(FileNotFoundError):  # another worker deleted it first
+            is_orphan = time.time() - directory.stat().st_mtime > ORPHAN_AGE_SECONDS
+            if directory.name not in used_names and (directory.name in deletable_names or is_orphan):
+                shutil.rmtree(directory)
+
+
+def select_expired(versions: list[Version], active_version: int | None, settings: Settings, now: float) -> list[int]:
+    """`versions` is newest first. The active and the newest trained version never expire.
+
+    The one last active is exempt from `keep_versions`, unless that is 1, which purges deleted data.
+    It is not exempt from `keep_days`, which bounds how long deleted data stays.
+    """
+    cutoff = now - settings.keep_days * 86_400
+    retained = {active_version, next((each.version for each in versions if each.cause != WEIGHTS_SET), None)}
+    inactive = (version for version in versions if version.version != active_version)
+    last_active = max(inactive, key=lambda version: version.deactivated, default=None)
+    if last_active and last_active.deactivated > max(cutoff, 0) and settings.keep_versions > 1:
+        retained.add(last_active.version)
+    return [
+        version.version
+        for index, version in enumerate(versions)
+        if version.version not in retained
+        and (index >= settings.keep_versions or (index and versions[index - 1].created < cutoff))
+    ]
+
+
+def _encode_version(version: Version) -> models.StoredModel:
+    """Components in use get nodes of their own, where people can see their α."""
+    record = version.model_copy(update={"parts": tuple(part for part in version.parts if not part.kept)})
+    model = {"created": version.created, "cause": version.cause, "files": version.files}
+    model["record"] = record.model_dump_json()
+    # A property in Neo4j cannot be a map.
+    components = [
+        part.model_dump(mode="json") | {"hyperparameters": json.dumps(part.hyperparameters)}
+        for part in version.parts
+        if part.kept
+    ]
+    return models.StoredModel(model, components)
+
+
+def _decode_version(stored: models.StoredModel) -> Version:
+    record = Version.model_validate_json(stored.model["record"])
+    properties = {name: stored.model[name] for name in ("version", "activated", "deactivated") if name in stored.model}
+    kept = (
+        ComponentRecord.model_validate(each | {"hyperparameters": json.loads(each.get("hyperparameters", "{}"))})
+        for each in stored.components
+    )
+    recipe = record.recipe.model_copy(update={"added": upgrade_records(record.recipe.added)})
+    return record.model_copy(update=properties | {"parts": upgrade_records([*kept, *record.parts]), "recipe": recipe})

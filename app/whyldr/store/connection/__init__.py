@@ -1,0 +1,1 @@
+"""Connecting to Neo4j: timeouts, retries and errors."""

@@ -1,0 +1,1 @@
+"""Reading and writing a site's nodes and events."""

@@ -1,0 +1,1 @@
+"""whyldr's own records: the state, the change log, jobs, versions and erasures."""

@@ -1,0 +1,112 @@
+"""The record of erased users: a keyed hash of each id, which keeps that user's rows out of later writes."""
+
+import hmac
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel
+
+from whyldr.graph.changes import Change
+from whyldr.metapath import parser
+from whyldr.schema.schema import Schema
+from whyldr.store.connection.database import Transaction, queries
+from whyldr.store.data.rows import get_id_columns, select_rows
+from whyldr.store.records import store
+
+QUERIES = queries("erasures")
+
+
+class Erasure(BaseModel, frozen=True):
+    """A lifted one is kept, so that the later decision holds when two records are merged."""
+
+    time: float
+    is_lifted: bool = False
+
+
+class ErasureRecord(BaseModel, frozen=True):
+    keys: list[str] = []  # one, unless records of several stores were merged
+    erasures: dict[str, Erasure] = {}  # by digest
+
+    def select_newer(self, other: ErasureRecord) -> dict[str, Erasure]:
+        """The erasures that `other` lacks, or has an earlier state of."""
+        return {
+            digest: erasure
+            for digest, erasure in self.erasures.items()
+            if digest not in other.erasures or other.erasures[digest].time < erasure.time
+        }
+
+    def select_erased(self, ids: Iterable[str]) -> list[str]:
+        digests = {digest for digest, erasure in self.erasures.items() if not erasure.is_lifted}
+        return [id for id in ids if any(_hash_id(key, id) in digests for key in self.keys)]
+
+    def merge(self, other: ErasureRecord) -> ErasureRecord:
+        keys = list(dict.fromkeys(self.keys + other.keys))
+        return ErasureRecord(keys=keys, erasures=self.erasures | other.select_newer(self))
+
+
+def get_user_label(schema: Schema) -> str | None:
+    return parser.get_target(schema).start if schema.target else None
+
+
+def list_user_columns(schema: Schema, action: str, name: str) -> list[str]:
+    """The columns of a change that hold users' ids."""
+    user_label = get_user_label(schema)
+    return [column for column, label in get_id_columns(schema, action, name).items() if label == user_label]
+
+
+def read_record(transaction: Transaction) -> ErasureRecord:
+    keys, rows = transaction.run(QUERIES["read"]).values()[0]
+    return ErasureRecord(keys=keys, erasures={row["digest"]: row for row in rows})
+
+
+def merge_record(transaction: Transaction, record: ErasureRecord) -> None:
+    """Call it under the store's lock. It deletes no user."""
+    stored = read_record(transaction)
+    store.update(transaction, erasure_keys=stored.merge(record).keys)
+    _write_erasures(transaction, record.select_newer(stored))
+
+
+def find_erased(transaction: Transaction, keys: Sequence[str], ids: Iterable[str]) -> set[str]:
+    return set(_find_digests(transaction, keys, ids).values())
+
+
+def lift_erasures(transaction: Transaction, keys: Sequence[str], ids: Iterable[str]) -> bool:
+    """Whether any of the `ids` was erased."""
+    digests = _find_digests(transaction, keys, ids)
+    _write_erasures(transaction, dict.fromkeys(digests, Erasure(time=time.time(), is_lifted=True)))
+    return bool(digests)
+
+
+def enforce_erasures(transaction: Transaction, state: store.State, change: Change, is_load: bool) -> Change:
+    """`change` without the rows of erased users. A live deletion of a user erases, and their own live event lifts."""
+    schema, keys = state.require_schema(), state.erasure_keys
+    if change.action == "delete nodes" and not is_load and change.name == get_user_label(schema):
+        key = keys[0] if keys else transaction.run(QUERIES["create key"], key=secrets.token_hex(32)).value()[0]
+        _write_erasures(transaction, {_hash_id(key, id): Erasure(time=time.time()) for id in change.columns["id"]})
+    if not keys or change.action.startswith("delete"):
+        return change
+    columns = {name: change.columns[name] for name in list_user_columns(schema, change.action, change.name)}
+    erased = find_erased(transaction, keys, (id for ids in columns.values() for id in ids))
+    if not is_load and (actors := erased & {*columns.get("source", []), *columns.get("user", [])}):
+        lift_erasures(transaction, keys, actors)
+        erased -= actors
+    if not erased:
+        return change
+    rows = [row for row, ids in enumerate(zip(*columns.values(), strict=True)) if erased.isdisjoint(ids)]
+    return Change(change.action, change.name, select_rows(change.columns, rows))
+
+
+def _hash_id(key: str, id: str) -> str:
+    return hmac.digest(key.encode(), id.encode(errors="replace"), "sha256").hex()
+
+
+def _find_digests(transaction: Transaction, keys: Sequence[str], ids: Iterable[str]) -> dict[str, str]:
+    """The `ids` that are erased, by digest."""
+    ids_by_digest = {_hash_id(key, id): id for id in set(ids) for key in keys} if keys else {}
+    digests = transaction.run(QUERIES["find"], digests=list(ids_by_digest)).value() if ids_by_digest else []
+    return {digest: ids_by_digest[digest] for digest in digests}
+
+
+def _write_erasures(transaction: Transaction, erasures: dict[str, Erasure]) -> None:
+    transaction.run(QUERIES["write"], rows=[dict(erasure, digest=digest) for digest, erasure in erasures.items()])

@@ -1,0 +1,180 @@
+"""Which requests need which key, with and without --public."""
+
+import re
+import subprocess
+from urllib.parse import quote
+
+import pytest
+from starlette.exceptions import HTTPException
+from starlette.testclient import TestClient
+from support.processes import ADMIN_KEY
+from whyldr.api import privacy, signin
+from whyldr.api.app import routes
+from whyldr.api.guard import Guard
+from whyldr.lists.options import ListOptions
+from whyldr.ownership import get_personal_labels
+from whyldr.schema.schema import NodeType, Relation, Schema
+from whyldr.settings import Settings
+
+USER_LIST = "/recommend/listener-12"
+PREFIX = "/shop/recs"
+OPEN_ROUTES = {"GET /healthz", "GET /readyz", "POST /signin"}
+PUBLIC_ROUTES = {"GET /recommend/{user}", "POST /recommend", "GET /trending"}
+PUBLIC_ROUTES |= {"GET /similar/{label}/{id}", "GET /complementary/{label}/{id}"}
+
+
+@pytest.fixture(scope="module")
+def public_server(sample):
+    """With a generated API key and a path prefix."""
+    with sample.serving("--public", WHYLDR_PATH_PREFIX=f"{PREFIX}/", WHYLDR_API_KEY="") as server:
+        yield server
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+@pytest.mark.parametrize("public", [False, True])
+@pytest.mark.parametrize("prefix", ["", PREFIX])
+def test_routes_are_closed_unless_marked(tmp_path, host, public, prefix):
+    app, settings = routes(), Settings(home=tmp_path, host=host, public=public, path_prefix=prefix)
+    for path in ("/unmarked", "/healthz", "/admin/unmarked"):
+        app.add_api_route(path, lambda: None, methods=["PUT"], operation_id=path)
+    client = TestClient(Guard(app, settings), "http://localhost", raise_server_exceptions=False)
+    api_headers, keyless_routes = {"Authorization": f"Bearer {settings.key('api')}"}, set()
+    for path, methods in app.openapi()["paths"].items():
+        for method in map(str.upper, methods):
+            url = prefix + re.sub(r"{\w+}", "1", path)
+            if client.request(method, url).status_code != 401:
+                keyless_routes.add(f"{method} {path}")
+            status = client.request(method, url, headers=api_headers).status_code
+            assert status != 401 and (status == 403) == path.startswith("/admin/")
+    assert keyless_routes == OPEN_ROUTES | (PUBLIC_ROUTES if public else set())
+    assert [client.head(path).status_code for path in ("/healthz", "/metrics")] == [200, 401]
+    assert (tmp_path / "api-key").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        USER_LIST,
+        f"{USER_LIST}?n=20",
+        "/similar/Artist/Björk?n=1000&tag=pop&linked=Tag:pop&offset=1",
+        "/similar/Artist/Björk?path=RTR",
+        "/similar/Tag/jazz?path=TR",
+        f"{USER_LIST}?fields=genre",
+        "/similar/Artist/Björk?reason=true&diversity=0.5&where=genre != jazz",
+        "/trending?n=1000&reason=true&not_linked=Tag:pop&exclude_seen=false",
+        "/complementary/Artist/Björk?reason=true&linked_any=Tag:pop&linked_any=Tag:electronic",
+    ],
+)
+def test_public_opens_item_lists(public_server, url):
+    assert public_server.anonymous.get(url).json()["items"]
+
+
+def test_public_opens_nothing_about_people(sample, public_server):
+    playlist = quote(sample.database.query("MATCH (p:Playlist) RETURN p.id AS id LIMIT 1")[0]["id"], safe="")
+    user_options = ["n=21", "offset=1", "candidates=Björk", "exclude=Björk", "tag=pop", "linked=Tag:pop", "hide=x"]
+    user_options += ["reason=true", "exclude_seen=true", "exclude_seen=false", "where=genre=jazz", "diversity=1"]
+    user_options += ["linked_any=Tag:pop", "not_linked=Tag:pop", "new_item_count=1"]
+    item_options = ["explain=true"]
+    for name in ("linked", "linked_any", "not_linked"):
+        item_options += [f"{name}=User:listener-1", f"{name}=Playlist:{playlist}"]
+    item_lists = ["/similar/Artist/Björk", "/complementary/Artist/Björk", "/trending"]
+    public_server.admin.put("/nodes/Artist/Björk", json={"properties": {"x": False}}).raise_for_status()
+    urls = [
+        *(f"{USER_LIST}?{option}" for option in user_options + item_options),
+        *(f"{url}?{option}" for url in item_lists for option in item_options),
+        *("/similar/Artist/Björk?user=listener-1", "/audience/Artist/Björk"),
+        "/similar/Artist/Björk?path=Artist-[CO_OCCURS]-Artist",
+        *(f"/similar/Artist/Björk?path={path}" for path in ("RU", "RUR", "RP", "RPR", "RTUR")),
+        *(f"/similar/User/listener-12?path={path}" for path in ("", "UU", "UT", "UR", "UPR")),
+        *(f"/similar/Playlist/{playlist}?path={path}" for path in ("", "PR", "PU")),
+        *(f"{USER_LIST}/tags", f"{USER_LIST}/users", "/similar/Tag/jazz?path=TU", "/metrics"),
+    ]
+    assert [url for url in urls if public_server.anonymous.get(url).status_code != 401] == []
+    assert [url for url in urls if not public_server.admin.get(url).is_success] == []
+    post = public_server.anonymous.post
+    assert post("/recommend", json={"items": ["Björk"], "exclude": ["AC/DC"]}).is_success
+    for body in ({"explain": True}, {"linked": ["User:listener-1"]}, {"linked": ["User:unknown"]}):
+        assert post("/recommend", json=body).status_code == 401
+    assert post("/batch/recommend", json={"users": ["listener-1"]}).status_code == 401
+    assert post(USER_LIST, json={}).status_code == 401
+    assert public_server.anonymous.get(f"{USER_LIST}/repeat").status_code == 401
+
+
+@pytest.mark.parametrize("label", ["U", "user", " User", "`User`", "Annotation"])
+def test_other_spellings_of_a_personal_type_give_no_list(public_server, label):
+    urls = [f"/trending?{name}={label}:listener-1" for name in ("linked", "linked_any", "not_linked")]
+    urls += [f"/{route}/{label}/listener-1" for route in ("similar", "complementary")]
+    assert {public_server.anonymous.get(url).status_code for url in urls} <= {401, 422}
+
+
+def build_schema(target, *label_pairs):
+    labels = sorted({label for pair in label_pairs for label in pair})
+    relations = tuple(Relation(f"{source}_{end}".upper(), source, end) for source, end in label_pairs)
+    return Schema(tuple(NodeType(label, label[0]) for label in labels), relations, target=(target,))
+
+
+def test_ownership_is_transitive_and_stops_at_items():
+    label_pairs = [("Order", "User"), ("Order", "Line"), ("Line", "Item"), ("Item", "Brand")]
+    schema = build_schema("User-Order-Line-Item", *label_pairs)
+    assert get_personal_labels(schema) == {"User", "Order", "Line"}
+    privacy.check_user_list(schema, ListOptions(), item_count=20)
+    with pytest.raises(HTTPException, match="above 9"):
+        privacy.check_user_list(schema, ListOptions(), item_count=19)
+
+
+def test_users_as_items_are_never_public():
+    with pytest.raises(HTTPException, match="list of User"):
+        privacy.check_item_list(build_schema("User-[USER_USER]->User", ("User", "User")), ListOptions())
+
+
+def test_printed_curl_line_works_and_holds_no_key(sample, public_server):
+    output = public_server.log.read_text()
+    (line,) = re.findall(r"curl .*", output)
+    assert f"{PREFIX}/recommend/" in line and (sample.home / "api-key").read_text() not in output
+    line = line.replace("/USER", "/USER?explain=true")  # which needs the key
+    assert '"why"' in subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("forwarded_prefix", ["", PREFIX])
+def test_prefix_works_whether_or_not_the_proxy_strips_it(public_server, forwarded_prefix):
+    client = public_server.anonymous
+    links = re.findall(r"""["'](/[^"']+\.(?:js|css|png|json))["']""", client.get(f"{forwarded_prefix}/docs").text)
+    assert len(links) == 4 and all(link.startswith(f"{PREFIX}/") for link in links)
+    for path in (*links, "/", "/console/app.js", USER_LIST):
+        assert client.get(forwarded_prefix + path.removeprefix(PREFIX)).is_success, path
+    assert client.get(f"{forwarded_prefix}/openapi.json").json()["servers"] == [{"url": PREFIX}]
+    assert client.get(PREFIX).headers["location"] == f"{PREFIX}/"
+
+
+def test_console_requests_stay_under_the_prefix(chromium, public_server):
+    with chromium.new_context() as context:
+        page, urls = context.new_page(), []
+        page.on("request", lambda request: urls.append(request.url))
+        page.goto(f"{public_server.url}{PREFIX}/#signin={signin.create_token(ADMIN_KEY)}")
+        page.get_by_role("heading", name="Recommended").wait_for()
+    assert [url for url in urls if not url.startswith(f"{public_server.url}{PREFIX}/")] == []
+
+
+def test_token_is_bound_to_its_key():
+    assert signin.is_valid_token(signin.create_token("key"), "key")
+    assert not any(signin.is_valid_token(token, "key") for token in (signin.create_token("other"), "", "é.é.é"))
+
+
+def test_only_the_admin_key_names_other_users_playlists(sample, public_server):
+    admin, api_key = public_server.admin, (sample.home / "api-key").read_text()
+    public_server.finish(admin.post("/admin/metapaths", json={"path": "URPR", "method": "walk"}))
+    admin.put("/admin/weights", json={"weights": {"walk:URPR": 100.0}}).raise_for_status()
+
+    def get_playlist_paths(key):
+        response = admin.get(f"{USER_LIST}?explain=true", headers={"Authorization": f"Bearer {key}"})
+        paths = [path for item in response.json()["items"] for reason in item["why"] for path in reason["paths"]]
+        return [path for path in paths if path["nodes"][-2]["label"] == "Playlist" and len(path["nodes"]) > 3]
+
+    names = {path["nodes"][-2]["name"] for path in get_playlist_paths(ADMIN_KEY)}
+    paths = get_playlist_paths(api_key)
+    assert names and paths
+    for path in paths:
+        assert path["nodes"][-2].keys() == {"label", "count"}
+        count = path["nodes"][-2]["count"]
+        assert (f"{count} playlists" if count > 1 else "a playlist") in path["sentence"]
+        assert not any(name in path["sentence"] for name in names)

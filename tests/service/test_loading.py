@@ -1,0 +1,144 @@
+"""Tables into Neo4j."""
+
+import pytest
+from support.loading import PLAYS
+from support.processes import SHARED, WORKED_EXAMPLE, list_events, needs_shared
+from whyldr.errors import ConflictError, InvalidError
+from whyldr.ingest.sources import read_source
+from whyldr.service.loading import loading
+from whyldr.store.data import reads, statements
+from whyldr.store.records import store as record
+
+
+def everything(store):
+    """The data, with Neo4j's own ids, so that a rewritten node or edge shows."""
+    nodes = "MATCH (n) WHERE NOT labels(n)[0] STARTS WITH 'Whyldr' RETURN elementId(n) AS id, n ORDER BY id"
+    edges = "MATCH ()-[edge]->() RETURN elementId(edge) AS id, properties(edge) AS edge ORDER BY id"
+    return store.database.query(nodes) + store.database.query(edges)
+
+
+def weights(store):
+    rows = store.database.query("MATCH (u)-[e:INTERACTED]->(i) RETURN u.id + ' ' + i.id AS pair, e.weight AS weight")
+    return sorted((row["pair"], row["weight"]) for row in rows)
+
+
+def test_loading_twice_changes_nothing_and_logs_nothing(store):
+    first = store.load(PLAYS)
+    before = everything(store)
+    reads.read_graph(store.database)  # turns the log on
+    assert store.load(PLAYS) == first
+    assert everything(store) == before
+    assert record.state(store.database).position == 0
+
+
+@pytest.mark.parametrize("edges_per_row", [0, 50], ids=["hubs", "leaves"])
+def test_loading_more_adds_and_replaces_weights(store, monkeypatch, edges_per_row):
+    monkeypatch.setattr(statements, "EDGES_PER_ROW", edges_per_row)
+    store.load(PLAYS)
+    found = store.load("user,item,tag,plays\nann,x,jazz,9\nann,y,rock,1\nbob,x,pop,\ncy,x,pop,5\n")
+    assert found["nodes"] == {"Annotation": 5, "Item": 2, "Tag": 3, "User": 3}
+    assert found["edges"]["Annotation-[WITH]->Tag"] == 7
+    assert weights(store) == [("ann x", 9), ("ann y", 1), ("bob x", 2), ("bob y", None), ("cy x", 5)]
+
+
+def test_a_load_after_a_graph_read_goes_to_the_log(store):
+    store.load(WORKED_EXAMPLE)
+    frozen = reads.read_graph(store.database)
+    store.load("user,item,tag\nDan,Track1,upbeat\n")
+    entries = list(record.changes(store.database, frozen.position, record.state(store.database).position))
+    assert [change.columns for _, changes in entries for change in changes] == [
+        {"user": ["Dan"], "resource": ["Track1"], "tags": [["upbeat"]], "time": [None]}
+    ]
+
+
+def test_a_bad_file_writes_nothing(store):
+    with pytest.raises(InvalidError, match=r"table\.csv.*line 6.*many"):
+        store.load(PLAYS + "cy,y,pop,many,\n")
+    assert store.database.query("MATCH (n) RETURN n") == []
+
+
+def test_an_interrupted_load_is_completed_by_running_it_again(store, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loading, "BATCH_ROWS", 2)
+    (file := store.home / "table.csv").write_text(PLAYS)
+    contents = read_source(str(file), None, None, store.home)
+    with pytest.raises(KeyboardInterrupt):
+        loading.load(store.database, str(file.resolve()), contents, interrupt)
+    assert store.json("status")["nodes"]["Annotation"] == 2
+    with pytest.raises(ConflictError, match=r"table\.csv has not finished.*run it again"):
+        store.run("train")
+    found = store.load(PLAYS)
+    assert {part: found[part] for part in ("nodes", "edges")} == loading.counts(contents)
+    assert store.json("status")["loading"] == []
+
+
+def test_killed_load_of_a_renamed_file_can_be_abandoned(store):
+    (path := store.home / "old-name.csv").write_text(PLAYS)
+    with pytest.raises(ZeroDivisionError):
+        loading.load(store.database, str(path), read_source(str(path), None, None, store.home), lambda _: 1 / 0)
+    store.load(PLAYS)
+    with pytest.raises(ConflictError, match="whyldr db abandon-loads"):
+        record.state(store.database).require_loaded()
+    assert "old-name.csv" in store.run("db", "abandon-loads")
+    record.state(store.database).require_loaded()
+
+
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+@pytest.mark.parametrize(("label", "earlier_table"), [("User", ""), ("Annotation", ""), ("Tag", "user,item\nann,x\n")])
+def test_load_refuses_a_label_with_foreign_nodes(store, label, earlier_table, options):
+    if earlier_table:
+        store.load(earlier_table)
+    store.database.query(f"CREATE (:{label} {{id: 'ann', name: 'Theirs'}})")
+    expected = everything(store), record.state(store.database)
+    (path := store.home / "plays.csv").write_text(PLAYS)
+    with pytest.raises(ConflictError, match=f"labelled {label},.*init --from-neo4j"):
+        store.run("load", path, *options)
+    assert (everything(store), record.state(store.database)) == expected
+
+
+def test_reset_drops_only_our_constraints(store):
+    store.database.query("CREATE (:Invoice)")
+    store.database.query("CREATE CONSTRAINT theirs FOR (n:Invoice) REQUIRE n.id IS UNIQUE")
+    store.load(PLAYS)
+    store.run("db", "reset", "--yes")
+    assert store.database.query("SHOW CONSTRAINTS YIELD name") == [{"name": "theirs"}]
+    store.database.query("DROP CONSTRAINT theirs")
+
+
+def test_a_dry_run_gives_the_real_counts_and_writes_nothing(store):
+    dry = store.json("load", "sample", "--dry-run")
+    assert store.database.query("MATCH (n) RETURN n") == []
+    assert dry == store.json("load", "sample")
+
+
+def test_a_graph_read_is_the_same_in_chunks(store, monkeypatch):
+    store.load(PLAYS)
+    whole = reads.read_graph(store.database)
+    monkeypatch.setattr(reads, "CHUNK_NODE_COUNT", 1)
+    monkeypatch.setattr(reads, "MAX_UNCHUNKED_EDGES", 0)
+    parts = reads.read_graph(store.database)
+    assert whole.events["User-[INTERACTED]->Item"].sum_pairs(2, weighted=True).toarray().tolist() == [[4, 0], [2, 1]]
+    assert list_events(parts) == list_events(whole)
+
+
+def test_a_store_from_a_newer_version_is_left_alone(store):
+    store.load(WORKED_EXAMPLE)
+    store.database.query("MATCH (store:WhyldrStore) SET store.format = store.format + 1")
+    before = everything(store)
+    with pytest.raises(ConflictError, match="Upgrade whyldr"):
+        store.load(PLAYS)
+    assert everything(store) == before
+
+
+@needs_shared
+def test_lastfm(store):
+    store.run("load", "lastfm", SHARED / "data/hetrec2011-lastfm-2k")
+    rows = store.database.query("MATCH ()-[edge]->() RETURN type(edge) AS type, count(*) AS edges")
+    counts = {row["type"]: row["edges"] for row in rows}
+    assert counts == {"WITH": 186_479, "MADE": 71_064, "ON": 71_064, "LISTENED": 92_834, "FRIEND": 12_717}
+    names = store.database.query("MATCH (n:Artist) RETURN count(*) - count(n.name) AS none, collect(n.name) AS all")[0]
+    assert names["none"] == 390
+    assert {'"Weird Al" Yankovic', "Björk"} <= set(names["all"])
+    assert not record.holds_others_data(store.database)

@@ -1,0 +1,186 @@
+"""What trainings, weight saves and pruning preserve."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.processes import WORKED_EXAMPLE, wait_until
+from whyldr.errors import ConflictError
+from whyldr.service.jobs import trainer
+from whyldr.service.serving import change_log_consumer
+from whyldr.service.versions import versions
+from whyldr.service.versions.versions import Version
+from whyldr.settings import Settings
+from whyldr.store.records import jobs, models
+
+DAY = 86_400
+
+
+@pytest.fixture
+def trained(store):
+    store.load(WORKED_EXAMPLE)
+    store.run("train", "--preset", "h", "--seed", 7, "--budget", 2)
+    return store
+
+
+def save_manual_weights(store):
+    names = versions.require_active(store.database).weights()
+    return versions.save_weights(store.database, {name: index - 1.0 for index, name in enumerate(names)}).weights()
+
+
+def get_version_numbers(store):
+    return [version.version for version in versions.read_versions(store.database)]
+
+
+def test_training_changes_only_the_given_options(trained):
+    for arguments, expected in [
+        (["train"], ("h", 7, 2)),
+        (["metapaths", "add", "UTUR"], ("h", 7, 2)),
+        (["train", "--clear-weights"], ("h", 7, 2)),
+        (["train", "--seed", 0], ("h", 0, 2)),
+        (["train", "--preset", "hm"], ("hm", 0, 2)),
+        (["train", "--budget", 1], ("hm", 0, 1)),
+    ]:
+        trained.run(*arguments)
+        recipe = versions.require_active(trained.database).recipe
+        assert (recipe.preset, recipe.seed, recipe.budget) == expected
+
+
+def test_manual_weights_survive_every_command_until_cleared(trained):
+    manual = save_manual_weights(trained)
+    for options in ([], ["--seed", 1], ["--preset", "hm"]):
+        assert trained.json("train", *options)["weights"] == manual
+    assert trained.json("metapaths", "add", "UT", "--method", "user-knn")["weights"] == manual
+
+    weights = trained.json("metapaths", "add", "UTUR")["weights"]
+    share = 1 / len(weights)  # too little data to learn from
+    assert weights == manual | {"walk:UTUR": pytest.approx(share * sum(map(abs, manual.values())), abs=1e-4)}
+    del weights["popular:UR"]
+    assert trained.json("metapaths", "remove", "popular:UR")["weights"] == weights
+    assert "dropped: removed by an admin" in trained.run("metapaths", "list")
+    assert "--clear-weights" in trained.run("status")
+
+    cleared = trained.json("train", "--clear-weights")
+    assert not cleared["by_hand"] and len(set(cleared["weights"].values())) == 1
+    assert {"walk:UTUR", "cosine:URTR"} <= set(cleared["weights"])
+
+
+def test_manual_weights_survive_a_schema_change(store):
+    store.load("user,item\nAnn,a\nAnn,b\nBo,b\nBo,c\n")
+    store.run("train", "--preset", "h")
+    manual, schema = save_manual_weights(store), versions.require_active(store.database).graph
+    store.load(WORKED_EXAMPLE)
+    assert list(store.json("train")["weights"].values()) == list(manual.values())
+    assert versions.require_active(store.database).graph != schema
+
+
+def test_removing_the_last_nonzero_manual_weight_is_refused(trained):
+    weights = dict.fromkeys(versions.require_active(trained.database).weights(), 0.0) | {"popular:UR": 1.0}
+    versions.save_weights(trained.database, weights)
+    with pytest.raises(ConflictError, match="--clear-weights"):
+        trained.run("metapaths", "remove", "popular:UR")
+
+
+def test_service_keeps_manual_weights_and_refuses_stale_saves(trained):
+    with trained.serving(WHYLDR_RETRAIN_AFTER="1") as served:
+
+        def get_weights():
+            return served.admin.get("/admin/weights").json()
+
+        page = get_weights()
+        saved = served.admin.put("/admin/weights", json=page | {"weights": {"popular:UR": 3}}).json()
+        assert served.admin.put("/admin/weights", json=page).status_code == 409
+        assert get_weights() == saved
+
+        served.site.post("/annotations", json=[{"user": "Di", "resource": "Track1", "tags": ["upbeat"]}])
+        wait_until(lambda: get_weights()["model"] > saved["model"], 120)
+        assert served.finish(served.admin.post("/admin/train"))["state"] == "done"
+        assert get_weights()["weights"] == saved["weights"]
+        assert served.finish(served.admin.delete("/admin/weights"))["state"] == "done"
+        assert get_weights()["weights"] == page["weights"]
+
+
+@pytest.mark.parametrize("step", ["Reading the graph", "Fitting the components on all the data"])
+@pytest.mark.parametrize("action", ["save", "roll back", "save and roll back"])
+def test_finishing_job_does_not_override_an_admin(trained, action, step):
+    database, request = trained.database, trainer.TrainingRequest()
+    trained.run("train")
+    chosen = []
+
+    def act_as_admin(current_step):
+        if current_step == step:
+            if "save" in action:
+                save_manual_weights(trained)
+            if "roll back" in action:
+                models.activate_model(database, 2 if "save" in action else 1)
+            chosen.append(versions.require_active(database).version)
+
+    job_id = trainer.enqueue_job(database, request)
+    result = trainer.run_job(database, Settings(home=trained.home), job_id, request, act_as_admin)
+    assert not result.activated and [versions.require_active(database).version] == chosen
+    models.activate_model(database, result.version)
+    assert trained.json("recommend", "Carol")["model"] == result.version
+
+
+def test_pruning_keeps_the_newest_trained_and_the_last_active_until_a_purge(trained):
+    settings = Settings(home=trained.home, keep_versions=2)
+    trained.run("train")
+    models.activate_model(trained.database, 1)
+    for _ in range(6):
+        save_manual_weights(trained)
+    models.activate_model(trained.database, 3)
+    save_manual_weights(trained)
+    versions.prune_versions(trained.database, settings)
+    assert get_version_numbers(trained) == [9, 8, 3, 2]
+
+    trained.run("train", WHYLDR_KEEP_VERSIONS="1")
+    assert get_version_numbers(trained) == [10] and len(list(settings.models.glob("*/"))) == 1
+
+
+@given(
+    st.lists(st.sampled_from(["train", "save", "wait"]) | st.integers(0, 9), max_size=30),
+    st.integers(1, 5),
+)
+def test_retention_holds_for_any_history(actions, keep_versions):
+    """An integer action activates the version at that index."""
+    settings, stored, now = Settings(keep_versions=keep_versions), {}, DAY
+    active = last_active = newest_trained = None
+    for number, action in enumerate(["train", *actions], 1):
+        now += 3 * DAY if action == "wait" else 1
+        chosen = active
+        if action in ("train", "save"):
+            cause, chosen = versions.WEIGHTS_SET if action == "save" else action, number
+            stored[number] = Version.model_construct(version=number, cause=cause, created=now)
+            newest_trained = number if action == "train" else newest_trained
+        elif action != "wait":
+            chosen = list(stored)[action % len(stored)]
+        if active not in (None, chosen):
+            stored[active], last_active = stored[active].model_copy(update={"deactivated": now}), active
+        active = chosen
+        is_recent = last_active in stored and now - stored[last_active].deactivated < settings.keep_days * DAY
+        protected = {active, newest_trained} | ({last_active} if is_recent and keep_versions > 1 else set())
+        for expired in versions.select_expired(list(reversed(stored.values())), active, settings, now):
+            del stored[expired]
+        assert protected <= stored.keys() and len(stored.keys() - protected) <= keep_versions
+    much_later = now + (settings.keep_days + 1) * DAY
+    expired = versions.select_expired(list(reversed(stored.values())), active, settings, much_later)
+    assert stored.keys() - set(expired) <= {active, newest_trained, max(stored)}
+
+
+@pytest.mark.parametrize(("action", "expected_count"), [("save", 1), ("roll back", 0), ("cancel", 0)])
+def test_automatic_retraining_resumes_only_after_a_weight_save(trained, monkeypatch, action, expected_count):
+    database, settings = trained.database, Settings(home=trained.home, retrain_after=1)
+    trained.run("train")
+    trained.load("user,item,tag\nDi,Track1,upbeat\n")
+    request = trainer.TrainingRequest(cause=change_log_consumer.RETRAIN)
+    job_id = trainer.enqueue_job(database, request)
+    if action == "cancel":
+        jobs.cancel_job(database, job_id)
+    else:
+        save_manual_weights(trained) if action == "save" else models.activate_model(database, 1)
+        trainer.run_job(database, settings, job_id, request, lambda step: None)
+
+    service, submitted = change_log_consumer.Service(settings, database), []
+    monkeypatch.setattr(service, "submit", lambda request, **options: submitted.append(request))
+    service._poll()
+    service._maintain()
+    assert len(submitted) == expected_count
