@@ -20,7 +20,8 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     api_key: SecretStr | None = None
     host: str = "127.0.0.1"
-    public: bool = False  # reads need no key, even off loopback
+    public: bool = False  # lists of items that show no personal data need no key
+    demo: bool = False  # the data is the synthetic sample
     allowed_hosts: str = ""  # more names for the Host header, with commas between
     path_prefix: str = ""  # the URL path under which a reverse proxy serves whyldr
     maven_mirror: str | None = None  # a repository URL for Neo4j's jars
