@@ -8,7 +8,7 @@ from whyldr.settings import Settings
 from whyldr.store.connection.database import connected
 from whyldr.store.data import writes
 from whyldr.store.data.counts import count_elements
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 from benchmarks.common import measure_command, measure_seconds, open_managed_store, open_scratch_store, print_ratio
 from benchmarks.loading import DATASET, LOAD_CSV, run_auto_commit
@@ -37,10 +37,10 @@ def _compare_loads(dataset_paths, row_counts):
     with open_managed_store() as store:
         costs = [measure_command(store, "load", path) for path in dataset_paths]
         with connected(Settings(home=store.home, NEO4J_URI=None)) as database:
-            schema = record.state(database).schema
+            schema = metadata.read_state(database).schema
             expected_counts = count_elements(database, schema)
     with open_scratch_store() as store:
-        writes.constrain(store.database, schema.types)
+        writes.create_key_constraints(store.database, schema.types)
         for path, row_count, cost, (title, target) in zip(dataset_paths, row_counts, costs, LOADS, strict=True):
             url = path.with_suffix(".csv").as_uri()
             seconds = measure_seconds(partial(run_auto_commit, store.database, LOAD_CSV, url=url))

@@ -45,7 +45,7 @@ def compare_loading(store, lastfm_directory):
     dataset_path.write_text(DATASET)
     read_contents = partial(read_source, str(dataset_path), None, None, directory)
     schema = read_contents().schema
-    writes.constrain(database, schema.types)
+    writes.create_key_constraints(database, schema.types)
     run_statement = partial(run_auto_commit, database)
     # The first round warms both sides, and the better of the two counts.
     sides = (

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from whyldr.api.answers import Ranking
 from whyldr.metapath import cypher, parser
-from whyldr.store.records import store as records
+from whyldr.store.records import metadata
 
 USER = "listener-12"
 LIST = f"/recommend/{USER}"
@@ -117,7 +117,7 @@ def explained(client):
 
 
 def test_contributions_sum_to_the_score_and_every_path_exists(sample, served):
-    schema, checked = records.state(sample.database).schema, set()
+    schema, checked = metadata.read_state(sample.database).schema, set()
     for answer in explained(served.admin):
         for item in Ranking(**answer).items:
             assert sum(why.contribution for why in item.why) == pytest.approx(item.score, abs=1e-5)

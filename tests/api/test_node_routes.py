@@ -8,7 +8,7 @@ from support.synthetic_shop import load_shop
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import BatchNode
 from whyldr.store.data import writes
-from whyldr.store.records import store as store_record
+from whyldr.store.records import metadata
 
 
 @pytest.fixture(scope="module")
@@ -106,10 +106,10 @@ def test_only_rows_that_differ_are_logged(shop):
 
 
 def test_property_updates_count_once_the_log_reaches_its_bound(shop, monkeypatch):
-    monkeypatch.setattr(store_record, "MAX_PROPERTY_ROWS", 3 * store_record.MIN_ROWS_PER_ENTRY)
+    monkeypatch.setattr(metadata, "MAX_PROPERTY_ROWS", 3 * metadata.MIN_ROWS_PER_ENTRY)
     shop.run("train")
     counts = []
     for price in range(100, 104):
         writes.write(shop.database, partial(edits.put_nodes, [BatchNode(id="p0", properties={"price": price})]))
         counts.append(count_changed_rows(shop))
-    assert counts == [0, 0, *[store_record.MAX_PROPERTY_ROWS] * 2]
+    assert counts == [0, 0, *[metadata.MAX_PROPERTY_ROWS] * 2]

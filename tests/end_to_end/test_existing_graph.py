@@ -13,7 +13,7 @@ from whyldr.metapath import cypher, parser
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import Edge, Node, Pair, TaggedPost
 from whyldr.store.data import reads, writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 SHOP = """
 CREATE (ann:Customer:Premium {customerId: 1, fullName: 'Ann'}), (bob:Customer {customerId: 2, fullName: 'Bob'}),
@@ -84,7 +84,7 @@ def test_the_draft_finds_keys_names_and_the_target(shop):
     assert draft["recommend"]["target"] == ["Customer-[BOUGHT]->Product", "Customer-[WROTE]->Review-[ABOUT]->Product"]
     bought = {"relation": "BOUGHT", "from": "Customer", "to": "Product", "weight": "quantity", "time": "at"}
     assert bought in draft["graph"]["relations"]
-    assert record.state(shop.database).schema is None
+    assert metadata.read_state(shop.database).schema is None
 
 
 def test_from_draft_to_lists_to_reset_their_graph_is_untouched(shop):
@@ -93,7 +93,7 @@ def test_from_draft_to_lists_to_reset_their_graph_is_untouched(shop):
     shop.run("train")
     first = shop.json("recommend", "2", "--explain")["items"][0]
     assert (first["id"], first["name"]) == ("pot", "Pot")
-    schema = record.state(shop.database).schema
+    schema = metadata.read_state(shop.database).schema
     assert any(reason["paths"] for reason in first["why"])
     assert shop.database.query(cypher.drawing_of([(parser.parse_metapath("UR", schema), ["2", "tea"])], schema))
     assert shop.json("recommend", "02")["source"] == "trending"
@@ -126,7 +126,7 @@ def test_irregular_data_is_counted_and_read_as_stated(shop):
 
 def test_projections_agree_with_the_whole_path_query_and_can_be_drawn(shop):
     load(shop)
-    schema = record.state(shop.database).schema
+    schema = metadata.read_state(shop.database).schema
     for text in ("RUR", "UUU", "UTR", "G-U-R-B", "Product-[BOUGHT]-Customer-[BOUGHT]-Product"):
         path = parser.parse_metapath(text, schema)
         shop.run("project", text, "--out", out := shop.home / "walks.csv")
@@ -176,13 +176,13 @@ def test_writes_use_their_keys(shop):
     with pytest.raises(ConflictError, match="Review"):
         shop.load("user,item,tag\n1,cup,Hot\n")
     assert theirs(shop) == before
-    assert not record.state(shop.database).loading
+    assert not metadata.read_state(shop.database).loading
 
 
 def test_a_wrong_description_is_refused_or_noted(shop):
     with pytest.raises(InvalidError, match="No Product has its own text in 'code'"):
         load(shop, ('"sku"', '"code"'))
-    assert record.state(shop.database).schema is None
+    assert metadata.read_state(shop.database).schema is None
     found = load(shop, ('key = "code", name', 'key = "sku", name'), ('"MAKES"', '"MADE"'))
     assert "Brand-[MADE]->Product: the graph has no such edges. Check the spelling and the direction." in found["notes"]
     with pytest.raises(InvalidError, match=r"key = 'sku'.*db reset"):
@@ -193,7 +193,7 @@ def test_the_manuals_example_loads(shop):
     example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/existing-graph.md").read_text(), re.DOTALL)[1]
     (shop.home / "dataset.toml").write_text(example)
     dry = shop.json("load", shop.home, "--dry-run")
-    assert record.state(shop.database).schema is None
+    assert metadata.read_state(shop.database).schema is None
     assert load(shop) == dry
     assert dry["edges"]["Customer-[BOUGHT]->Product"] == 12
 

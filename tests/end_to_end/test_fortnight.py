@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from support.processes import wait_until
-from whyldr.store.records import store as store_record
+from whyldr.store.records import metadata
 
 DATASET = """
 types = { User = "U", Film = "R", Genre = "G", Tag = "T" }
@@ -110,7 +110,7 @@ class Site:
         assert self.read_graph() == self.expected
         users = self.store.database.query("MATCH (n:User) RETURN collect(n.id) AS ids")[0]["ids"]
         assert self.erased.isdisjoint(users)
-        assert not store_record.holds_others_data(self.store.database)
+        assert not metadata.holds_others_data(self.store.database)
 
 
 @contextmanager

@@ -28,13 +28,13 @@ from whyldr.graph.changes import Change
 from whyldr.metapath import cypher
 from whyldr.metapath.parser import format_metapath, parse_metapath
 from whyldr.store.data import reads, writes
-from whyldr.store.records import store as store_state
+from whyldr.store.records import metadata
 
 
 def write_changes(database, changes):
-    store_state.create(database)
-    writes.constrain(database, SCHEMA.types)
-    database.transact(lambda transaction: store_state.update(transaction, schema=store_state.schema_text(SCHEMA)))
+    metadata.create_store(database)
+    writes.create_key_constraints(database, SCHEMA.types)
+    database.transact(lambda transaction: metadata.update_state(transaction, schema=metadata.encode_schema(SCHEMA)))
     return writes.write(database, lambda _: changes)[1]
 
 

@@ -18,7 +18,7 @@ from whyldr.graph.changes import Change
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connected
 from whyldr.store.data import writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 MODEL_NAME = "0123456789abcdef" * 2
 KILL_SCRIPT = """
@@ -76,8 +76,8 @@ def test_backup_reset_and_restore(tmp_path):
     assert "untouched" in run(home, "db", "reset", "--yes")
     with connected(settings) as database:
         assert database.query("MATCH (n:Note) RETURN n.text AS text") == [{"text": "mine"}]
-        assert record.state(database).schema is None
-        assert record.holds_others_data(database)  # so a second reset keeps it too
+        assert metadata.read_state(database).schema is None
+        assert metadata.holds_others_data(database)  # so a second reset keeps it too
 
 
 def test_backup_with_a_dump_restores(tmp_path):
@@ -97,12 +97,12 @@ def test_backup_with_a_dump_restores(tmp_path):
 
 @pytest.mark.parametrize("other", ["CREATE (:User {id: 'me'})", "MATCH (n:User {id: 'Bob'}) CREATE (n)-[:IS]->(n)"])
 def test_data_from_others_is_told_from_whyldrs(store, other):
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
     store.load(WORKED_EXAMPLE)
     writes.write(store.database, lambda _: [Change("delete nodes", "User", {"id": ["Carol"]})])
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
     store.database.query(other)
-    assert record.holds_others_data(store.database)
+    assert metadata.holds_others_data(store.database)
 
 
 def test_a_file_that_is_no_backup_is_named(tmp_path):

@@ -8,7 +8,7 @@ from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError, InvalidError, NotFoundError
 from whyldr.learning.comparison import compare_models
 from whyldr.service.jobs import trainer
-from whyldr.service.serving import change_log_consumer
+from whyldr.service.serving import runtime
 from whyldr.service.versions import versions
 from whyldr.settings import Settings
 
@@ -24,8 +24,8 @@ def run_retraining(store):
 
 
 def count_due_retrainings(store, monkeypatch):
-    service, submitted = change_log_consumer.Service(Settings(home=store.home, retrain_after=1), store.database), []
-    monkeypatch.setattr(service, "submit", lambda request, **options: submitted.append(request))
+    service, submitted = runtime.Service(Settings(home=store.home, retrain_after=1), store.database), []
+    monkeypatch.setattr(service, "submit_job", lambda request, **options: submitted.append(request))
     service._poll()
     service._maintain()
     return len(submitted)

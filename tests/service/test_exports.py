@@ -12,7 +12,7 @@ from whyldr.service.exports.user_files import read_user_ids
 from whyldr.service.loading import loading
 from whyldr.service.serving import edits
 from whyldr.store.data import reads, writes
-from whyldr.store.records import store as store_record
+from whyldr.store.records import metadata
 
 FOREIGN_EDGE = "MATCH (a:Customer {id: 'c0'}), (b:Product {id: 'p9'}) CREATE (a)-[:RECOMMENDED {rank: 0}]->(b)"
 
@@ -110,9 +110,9 @@ def test_relationships_are_neither_training_data_nor_foreign_data(shop):
     assert (repr(reads.read_graph(shop.database)), shop.json("status")) == (graph, status)
     for label, id in (("Customer", "c1"), ("Product", "p5")):
         writes.write(shop.database, partial(edits.delete_node, label, id))
-    assert not store_record.holds_others_data(shop.database)
+    assert not metadata.holds_others_data(shop.database)
     shop.database.query(FOREIGN_EDGE)
-    assert store_record.holds_others_data(shop.database)
+    assert metadata.holds_others_data(shop.database)
     shop.run("db", "reset", "--yes")
     assert [row["rank"] for row in read_relationships(shop)] == [0]
 
@@ -122,15 +122,15 @@ def test_relation_of_the_same_name_is_refused_in_either_order(shop):
     shop.run("export", "--to-neo4j")
     with pytest.raises(ConflictError, match="must not be trained on"):
         shop.run("load", path)
-    store_record.delete_exported_lists(shop.database)
+    metadata.delete_exported_lists(shop.database)
     shop.run("load", path)
     with pytest.raises(ConflictError, match="would be trained on"):
         shop.run("export", "--to-neo4j")
 
 
 def test_read_only_graph_gets_no_relationships(shop):
-    schema_text = store_record.schema_text(replace(store_record.state(shop.database).schema, writable=False))
-    shop.database.transact(partial(store_record.update, schema=schema_text))
+    schema_text = metadata.encode_schema(replace(metadata.read_state(shop.database).schema, writable=False))
+    shop.database.transact(partial(metadata.update_state, schema=schema_text))
     with pytest.raises(ConflictError, match="writes = true"):
         shop.run("export", "--to-neo4j")
     assert read_relationships(shop) == []

@@ -14,8 +14,7 @@ from support.processes import WORKED_EXAMPLE, Store, wait_until
 from whyldr.service.versions import versions
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connected
-from whyldr.store.records import jobs, models
-from whyldr.store.records import store as graph_store
+from whyldr.store.records import jobs, metadata, models
 
 # `whyldr train`, with a step that reports no progress and lasts until the file argv[1] exists.
 BLOCKED_TRAINING = """
@@ -131,7 +130,7 @@ def test_reads_do_not_wait_for_the_write_lock(loaded):
         can_release.wait(60)
 
     with loaded.serving() as served, ThreadPoolExecutor(1) as pool:
-        pool.submit(graph_store.locked, loaded.database, hold_lock)
+        pool.submit(metadata.run_locked, loaded.database, hold_lock)
         assert is_locked.wait(30)
         try:
             for name in ("jobs", "jobs/1", "models", "weights", "metapaths"):

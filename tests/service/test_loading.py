@@ -7,7 +7,7 @@ from whyldr.errors import ConflictError, InvalidError
 from whyldr.ingest.sources import read_source
 from whyldr.service.loading import loading
 from whyldr.store.data import reads, statements
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 
 def everything(store):
@@ -28,7 +28,7 @@ def test_loading_twice_changes_nothing_and_logs_nothing(store):
     reads.read_graph(store.database)  # turns the log on
     assert store.load(PLAYS) == first
     assert everything(store) == before
-    assert record.state(store.database).position == 0
+    assert metadata.read_state(store.database).position == 0
 
 
 @pytest.mark.parametrize("edges_per_row", [0, 50], ids=["hubs", "leaves"])
@@ -45,7 +45,7 @@ def test_a_load_after_a_graph_read_goes_to_the_log(store):
     store.load(WORKED_EXAMPLE)
     frozen = reads.read_graph(store.database)
     store.load("user,item,tag\nDan,Track1,upbeat\n")
-    entries = list(record.changes(store.database, frozen.position, record.state(store.database).position))
+    entries = list(metadata.read_log(store.database, frozen.position, metadata.read_state(store.database).position))
     assert [change.columns for _, changes in entries for change in changes] == [
         {"user": ["Dan"], "resource": ["Track1"], "tags": [["upbeat"]], "time": [None]}
     ]
@@ -80,9 +80,9 @@ def test_killed_load_of_a_renamed_file_can_be_abandoned(store):
         loading.load(store.database, str(path), read_source(str(path), None, None, store.home), lambda _: 1 / 0)
     store.load(PLAYS)
     with pytest.raises(ConflictError, match="whyldr db abandon-loads"):
-        record.state(store.database).require_loaded()
+        metadata.read_state(store.database).require_loaded()
     assert "old-name.csv" in store.run("db", "abandon-loads")
-    record.state(store.database).require_loaded()
+    metadata.read_state(store.database).require_loaded()
 
 
 @pytest.mark.parametrize("options", [[], ["--dry-run"]])
@@ -91,11 +91,11 @@ def test_load_refuses_a_label_with_foreign_nodes(store, label, earlier_table, op
     if earlier_table:
         store.load(earlier_table)
     store.database.query(f"CREATE (:{label} {{id: 'ann', name: 'Theirs'}})")
-    expected = everything(store), record.state(store.database)
+    expected = everything(store), metadata.read_state(store.database)
     (path := store.home / "plays.csv").write_text(PLAYS)
     with pytest.raises(ConflictError, match=f"labelled {label},.*init --from-neo4j"):
         store.run("load", path, *options)
-    assert (everything(store), record.state(store.database)) == expected
+    assert (everything(store), metadata.read_state(store.database)) == expected
 
 
 def test_reset_drops_only_our_constraints(store):
@@ -141,4 +141,4 @@ def test_lastfm(store):
     names = store.database.query("MATCH (n:Artist) RETURN count(*) - count(n.name) AS none, collect(n.name) AS all")[0]
     assert names["none"] == 390
     assert {'"Weird Al" Yankovic', "Björk"} <= set(names["all"])
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)

@@ -18,7 +18,7 @@ from whyldr.settings import Settings
 from whyldr.store.connection.database import connected
 from whyldr.store.data import import_files
 from whyldr.store.data.import_files import NotImportableError
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 DATASET = """
 types = { User = "U", "Item =;," = "R", Tag = "T" }
@@ -129,7 +129,7 @@ def list_constraints(database):
 def test_import_gives_the_graph_of_a_transactional_load(store, settings, dataset_path, monkeypatch):
     monkeypatch.setattr(loading, "BATCH_ROWS", 2)
     monkeypatch.setattr(import_files, "PARTITION_ROWS", 2)
-    record.forget(store.database)  # drops other tests' constraints
+    metadata.delete_metadata(store.database)  # drops other tests' constraints
     expected_counts = store.json("load", dataset_path)
     with connected(settings) as database:  # an empty database whose server is then idle
         database.query("CREATE USER visitor SET PASSWORD 'for-this-test'")
@@ -149,7 +149,7 @@ def test_import_gives_the_graph_of_a_transactional_load(store, settings, dataset
     with connected(settings) as database:
         assert read_everything(database) == read_everything(store.database)
         assert list_constraints(database) == list_constraints(store.database)
-        assert not record.holds_others_data(database)
+        assert not metadata.holds_others_data(database)
         assert database.query("SHOW USERS YIELD user WHERE user = 'visitor' RETURN user")
 
 
@@ -177,7 +177,7 @@ def test_interrupted_import_can_be_repeated(store, settings, dataset_path, monke
         assert run_command("load", dataset_path).exit_code != 0
     assert "has not finished" in run_command("status").stdout
     assert "offline" not in run_command("load", dataset_path).stderr
-    record.forget(store.database)
+    metadata.delete_metadata(store.database)
     store.run("load", dataset_path)
     with connected(settings) as database:
         assert read_everything(database) == read_everything(store.database)

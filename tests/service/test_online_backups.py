@@ -12,7 +12,7 @@ from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
 from whyldr.store.backup import reading, writing
 from whyldr.store.data import writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 EVERY_VALUE_TYPE = """
 CREATE (:WhyldrFuture:Extra {
@@ -64,16 +64,16 @@ def test_writes_during_the_copy_are_all_in_the_backup(store, backup_path, monkey
     monkeypatch.setattr(reading, "_read_unlocked", read_then_write)
     output = store.run("db", "backup", backup_path)
     expected = describe_graph(store.database)
-    assert f"position {record.state(store.database).position} " in output and "Eve" in str(expected)
+    assert f"position {metadata.read_state(store.database).position} " in output and "Eve" in str(expected)
     store.wipe()
     store.run("db", "restore", backup_path, "--yes")
     assert describe_graph(store.database) == expected
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
 
 
 def test_backup_under_load_holds_a_prefix_of_the_writes_and_the_service_follows_a_restore(store, backup_path):
     """Step n adds a post by user n and deletes the previous one. Each of the two requests is one log entry."""
-    stopped, start = threading.Event(), record.state(store.database).position
+    stopped, start = threading.Event(), metadata.read_state(store.database).position
 
     def write_until_stopped(served):
         for number in count():
@@ -87,20 +87,20 @@ def test_backup_under_load_holds_a_prefix_of_the_writes_and_the_service_follows_
     with store.serving(WHYLDR_RETRAIN_AFTER="0") as served, ThreadPoolExecutor() as pool:
         writer = pool.submit(write_until_stopped, served)
         try:
-            wait_until(lambda: record.state(store.database).position > start + 4)
+            wait_until(lambda: metadata.read_state(store.database).position > start + 4)
             store.run("db", "backup", backup_path)
-            position = record.state(store.database).position
-            wait_until(lambda: record.state(store.database).position > position + 4)
+            position = metadata.read_state(store.database).position
+            wait_until(lambda: metadata.read_state(store.database).position > position + 4)
         finally:
             stopped.set()
         last_user = f"w{writer.result()}"
         assert served.get(f"/recommend/{last_user}").json()["source"] == "personal"
 
         store.run("db", "restore", backup_path, "--yes")
-        number, is_added = divmod(record.state(store.database).position - start, 2)
+        number, is_added = divmod(metadata.read_state(store.database).position - start, 2)
         users = store.database.query("MATCH (n:User)-->(:Annotation) WHERE n.id STARTS WITH 'w' RETURN n.id AS id")
         assert {user["id"] for user in users} == {f"w{number - 1}", f"w{number - 1 + is_added}"}
-        assert not record.holds_others_data(store.database)
+        assert not metadata.holds_others_data(store.database)
         wait_until(lambda: served.get(f"/recommend/{last_user}").json()["source"] != "personal")
 
 

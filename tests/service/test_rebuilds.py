@@ -10,8 +10,7 @@ from whyldr.service.jobs import trainer
 from whyldr.service.versions import snapshots, versions
 from whyldr.service.versions.model_files import open_active_model
 from whyldr.settings import Settings
-from whyldr.store.records import jobs
-from whyldr.store.records import store as record
+from whyldr.store.records import jobs, metadata
 
 SNAPSHOT_NAMES = "MATCH (chunk:WhyldrSnapshot) RETURN DISTINCT chunk.files AS files"
 
@@ -34,7 +33,7 @@ def test_replica_without_files_serves_the_same_lists(store, tmp_path_factory, mo
     for arguments in [*(["recommend", f"u{user}"] for user in (1, 3, 95, 150)), ["similar", "i4"], ["trending"]]:
         expected = store.json(*arguments)
         assert expected["items"] and replica.json(*arguments) == expected
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
 
 
 def test_snapshots_are_deleted_with_their_version_or_job(store):

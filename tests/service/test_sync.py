@@ -11,7 +11,7 @@ from whyldr.service.loading import loading
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import BatchNode, Edge, Pair, Post, TaggedPost
 from whyldr.store.data import writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 TUESDAY = {
     "films": "a,Alien,,2020-01-01,horror b,Brazil!,1985,2020-02-02,drama d,Dune,2021,2020-01-04,drama",
@@ -55,7 +55,7 @@ def test_sync_equals_a_first_load_and_a_repeat_changes_nothing(store, expected):
     store.run("load", path, "--sync", "--yes")
     assert read_data(store) == expected
     assert set(get_counts(store.json("load", path, "--sync")).values()) == {(0, 0, 0, 0)}
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
     store.wipe()
     store.run("load", path, "--sync")
     assert read_data(store) == expected
@@ -78,9 +78,9 @@ def test_interrupted_sync_is_completed_by_a_repeat(store, expected, monkeypatch)
             store.run("load", path, "--sync", "--yes")
             break
         except OSError:
-            assert record.state(store.database).loading
+            assert metadata.read_state(store.database).loading
     assert call_count > 16
-    assert (read_data(store), record.state(store.database).loading) == (expected, [])
+    assert (read_data(store), metadata.read_state(store.database).loading) == (expected, [])
 
 
 def test_http_writes_after_the_export_are_kept_until_a_later_export(store, monkeypatch):
@@ -101,8 +101,8 @@ def test_http_writes_after_the_export_are_kept_until_a_later_export(store, monke
     edited = read_data(store)
     assert get_counts(store.json("load", path, "--sync"))["RATED"] == (0, 0, 0, 3)
     assert read_data(store) == edited
-    monkeypatch.setattr(record, "LIVE_WRITE_RETENTION_SECONDS", 0)
-    record.trim(store.database, 0)
+    monkeypatch.setattr(metadata, "LIVE_WRITE_RETENTION_SECONDS", 0)
+    metadata.trim_log(store.database, 0)
     assert "too old to be kept" in store.json("load", path, "--sync", "--dry-run")["notes"][-1]
     store.run("load", export_tables(store, MONDAY), "--sync", "--yes")
     assert read_data(store) == exported

@@ -6,7 +6,7 @@ import pytest
 from support.processes import wait_until
 from support.sync import MONDAY, export_tables, read_data
 from whyldr.errors import InvalidError, NotFoundError
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 USER = "erased-person"
 TABLES = {name: rows.replace("ann", USER) for name, rows in MONDAY.items()}
@@ -43,7 +43,7 @@ def test_loads_skip_an_erased_user_until_it_is_lifted(store):
         assert "Skipped rows of erased users: 7." in store.json("load", path, *options)["notes"]
         assert count_mentions(store, with_records=True) == 0
     assert USER not in (store.home / "erasures.json").read_text()
-    assert not record.holds_others_data(store.database)
+    assert not metadata.holds_others_data(store.database)
     with pytest.raises(NotFoundError, match="is erased"):
         store.run("users", "export", USER)
     store.run("users", "lift-erasure", USER)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError
 from whyldr.service.jobs import trainer
-from whyldr.service.serving import change_log_consumer
+from whyldr.service.serving import runtime
 from whyldr.service.versions import versions
 from whyldr.service.versions.versions import Version
 from whyldr.settings import Settings
@@ -171,7 +171,7 @@ def test_automatic_retraining_resumes_only_after_a_weight_save(trained, monkeypa
     database, settings = trained.database, Settings(home=trained.home, retrain_after=1)
     trained.run("train")
     trained.load("user,item,tag\nDi,Track1,upbeat\n")
-    request = trainer.TrainingRequest(cause=change_log_consumer.RETRAIN)
+    request = trainer.TrainingRequest(cause=runtime.RETRAIN)
     job_id = trainer.enqueue_job(database, request)
     if action == "cancel":
         jobs.cancel_job(database, job_id)
@@ -179,8 +179,8 @@ def test_automatic_retraining_resumes_only_after_a_weight_save(trained, monkeypa
         save_manual_weights(trained) if action == "save" else models.activate_model(database, 1)
         trainer.run_job(database, settings, job_id, request, lambda step: None)
 
-    service, submitted = change_log_consumer.Service(settings, database), []
-    monkeypatch.setattr(service, "submit", lambda request, **options: submitted.append(request))
+    service, submitted = runtime.Service(settings, database), []
+    monkeypatch.setattr(service, "submit_job", lambda request, **options: submitted.append(request))
     service._poll()
     service._maintain()
     assert len(submitted) == expected_count

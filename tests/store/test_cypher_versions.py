@@ -9,7 +9,7 @@ from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
 from whyldr.store.connection.database import queries
 from whyldr.store.data import discovery, reads, writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 
 def run_scenario(store):
@@ -23,7 +23,7 @@ def run_scenario(store):
         Change("delete edges", "User-[INTERACTED]->Item", {"source": ["bob"], "target": ["y"]}),
     ]
     assert writes.write(database, lambda _: changes)[1] == changes
-    graph, schema = reads.read_graph(database), record.state(database).schema
+    graph, schema = reads.read_graph(database), metadata.read_state(database).schema
     paths = [parser.parse_metapath(text, schema) for text in ("UTR", "RUR")]
     return {
         "counts": load_counts,
@@ -32,7 +32,7 @@ def run_scenario(store):
         "walks": [sorted(map(str, database.query(cypher.whole_path(path, schema)))) for path in paths],
         "drawings": [len(database.query(cypher.drawing(path, schema, None))) for path in paths],
         "discovery": (discovery.discover(database), discovery.check(database, schema, filled=True)),
-        "has_foreign_data": record.holds_others_data(database),
+        "has_foreign_data": metadata.holds_others_data(database),
     }
 
 

@@ -12,7 +12,7 @@ from whyldr.service.serving import edits
 from whyldr.service.serving.requests import Edge, Node, TaggedPost
 from whyldr.store import migrations
 from whyldr.store.data import statements, writes
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 JANUARY = "user,item,quantity,time\nann,a,1,10\nann,a,2,20\nbob,a,1,10\n"
 EVENT_COLUMNS = ("source", "target", "weight", "time", "basket")
@@ -35,11 +35,11 @@ def list_events(change):
 
 
 def start_logging(store):
-    record.locked(store.database, lambda transaction, _: record.update(transaction, logging=True))
+    metadata.run_locked(store.database, lambda transaction, _: metadata.update_state(transaction, logging=True))
 
 
 def read_log(store):
-    entries = record.changes(store.database, 0, record.state(store.database).position)
+    entries = metadata.read_log(store.database, 0, metadata.read_state(store.database).position)
     return [row for _, changes in entries for change in changes for row in list_events(change)]
 
 
@@ -103,7 +103,7 @@ def test_dates_are_temporal_values(store):
         row["time"].to_native() for row in store.database.query("MATCH (i:Item) RETURN i.time AS time ORDER BY time")
     ]
     assert dates == [datetime(2024, 3, day, tzinfo=UTC) for day in (1, 2)]
-    logged = [changes[0].columns["properties"] for _, changes in record.changes(store.database, 0, 9)]
+    logged = [changes[0].columns["properties"] for _, changes in metadata.read_log(store.database, 0, 9)]
     assert logged == [[{"time": f"2024-03-0{day}T00:00:00+00:00"}] for day in (1, 2)]
 
 
@@ -151,7 +151,7 @@ def test_interrupted_migration_resumes(store, monkeypatch):
     monkeypatch.setattr(migrations, "ROWS_PER_STEP", 1)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(migrations, "detect_times", lambda *_: 1 / 0)
-        record.state(store.database)
+        metadata.read_state(store.database)
     assert store.database.query("MATCH (s:WhyldrStore) RETURN s.format AS f, s.migrated AS m") == [{"f": 1, "m": 2}]
-    assert record.state(store.database).schema.relations[0].timed
+    assert metadata.read_state(store.database).schema.relations[0].timed
     assert read_log(store) == [("ann", "a", 3, 20, None), ("gone", "a", None, None, None), ("bob", "a", 1, 10, None)]

@@ -14,7 +14,7 @@ from whyldr.neo4j_server import health
 from whyldr.store.connection import database as database_module
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
-from whyldr.store.records import store as record
+from whyldr.store.records import metadata
 
 FAIL_FAST_LIMIT_SECONDS = 10
 
@@ -50,7 +50,9 @@ def expect_fast_failure():
 
 
 def create_marker(database, name):
-    record.locked(database, lambda transaction, _: transaction.run("MERGE (:Marker {name: $name})", name=name).data())
+    metadata.run_locked(
+        database, lambda transaction, _: transaction.run("MERGE (:Marker {name: $name})", name=name).data()
+    )
 
 
 def list_markers(database):
@@ -103,7 +105,7 @@ def test_suspended_writer_loses_the_lock_and_retries(store, service_database, mo
         try:
             with monkeypatch.context() as patch:
                 patch.setattr(database_module, "TRANSACTION_TIMEOUT_SECONDS", 8)
-                writer = pool.submit(record.locked, store.database, write_and_pause)
+                writer = pool.submit(metadata.run_locked, store.database, write_and_pause)
                 assert has_lock.wait(30)
             with expect_fast_failure():
                 create_marker(service_database, "request")

@@ -20,7 +20,7 @@ from whyldr.service.inspection.metapath_preview import get_current_graph, list_c
 from whyldr.service.jobs import background, trainer
 from whyldr.service.serving.requests import Body, Number, Text
 from whyldr.service.versions import comparison, versions
-from whyldr.store.records import jobs, models, store
+from whyldr.store.records import jobs, metadata, models
 
 router = APIRouter(
     prefix="/admin",
@@ -78,22 +78,27 @@ def metapaths(service: Served) -> answers.Metapaths:
 @router.post("/metapaths", status_code=202)
 def add_metapath(body: NewMetapath, service: Served) -> answers.Queued:
     """Checks the path at once; then a job builds its component and learns α again, except for manual weights."""
-    schema, model = store.state(service.database).require_schema(), service.current.model if service.current else None
-    return answers.Queued(job=service.submit(trainer.make_add_request(body.path, body.method, body.k, schema, model)))
+    schema, model = (
+        metadata.read_state(service.database).require_schema(),
+        service.current.model if service.current else None,
+    )
+    return answers.Queued(
+        job=service.submit_job(trainer.make_add_request(body.path, body.method, body.k, schema, model))
+    )
 
 
 @router.delete("/metapaths/{name:path}", status_code=202)
 def remove_metapath(name: Segment, service: Served) -> answers.Queued:
     """By the component's name, or its path. Later trainings leave it out too, until it is added again."""
     return answers.Queued(
-        job=service.submit(trainer.make_remove_request(name, versions.require_active(service.database)))
+        job=service.submit_job(trainer.make_remove_request(name, versions.require_active(service.database)))
     )
 
 
 @router.post("/preview/metapath")
 def preview_metapath(body: NewMetapath, service: Served) -> answers.Preview:
     """A path's Cypher, size, entropy and a few walks. Changes nothing."""
-    schema, name = store.state(service.database).require_schema(), None
+    schema, name = metadata.read_state(service.database).require_schema(), None
     path = parser.parse_metapath(presets.split_name(body.path)["path"], schema)
     with suppress(InvalidError):
         name = presets.parse_component(body.path, schema, body.method).name
@@ -114,7 +119,7 @@ def weights(service: Served) -> answers.Weights:
 def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
     """Makes a new version with these α, and activates it. Later trainings keep them until they are cleared."""
     version = versions.save_weights(service.database, body.weights, body.model)
-    service.swap()
+    service.reload_model()
     versions.prune_versions(service.database, service.settings)
     return answers.Weights(model=version.version, weights=version.weights())
 
@@ -122,7 +127,7 @@ def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
 @router.delete("/weights", status_code=202)
 def clear_weights(service: Served) -> answers.Queued:
     """Queues a training that discards the manual weights and learns α again."""
-    return answers.Queued(job=service.submit(trainer.TrainingRequest(cause="clear weights", clear_weights=True)))
+    return answers.Queued(job=service.submit_job(trainer.TrainingRequest(cause="clear weights", clear_weights=True)))
 
 
 @router.post("/preview/weights", response_model=answers.Ranking)
@@ -136,7 +141,7 @@ def train(service: Served, body: NewTraining | None = None) -> answers.Queued:
     """Queues a training on today's graph."""
     body = body or NewTraining()
     recipe = body.model_dump(exclude_none=True, exclude={"activate"})
-    return answers.Queued(job=service.submit(trainer.TrainingRequest(recipe=recipe, activate=body.activate)))
+    return answers.Queued(job=service.submit_job(trainer.TrainingRequest(recipe=recipe, activate=body.activate)))
 
 
 @router.get("/jobs")
@@ -150,7 +155,7 @@ def job(id: Segment, service: Served) -> answers.Job:
     """One job's state."""
     found = answers.Job(**jobs.get_job(service.database, id))
     if found.state == "done":
-        service.swap()  # so that the caller's next list is from the new model
+        service.reload_model()  # so that the caller's next list is from the new model
     return found
 
 
@@ -177,7 +182,7 @@ def compare_models(body: NewComparison, service: Served) -> answers.Queued:
 def activate(version: Annotated[int, Field(ge=0, lt=2**63)], service: Served) -> answers.Versions:
     """Rolls back, or forward. Changes to the data since then still apply."""
     models.activate_model(service.database, version)
-    service.swap()
+    service.reload_model()
     return all_models(service)
 
 

@@ -29,7 +29,7 @@ from whyldr.api.large_requests import offload_large_requests
 from whyldr.api.outages import call_while_reachable, require_neo4j
 from whyldr.errors import ConflictError, DamagedFilesError, InvalidError, NotFoundError, UnavailableError, WhyldrError
 from whyldr.service import logs
-from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.serving.runtime import Service
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connected
 
@@ -50,7 +50,7 @@ async def healthz() -> dict[str, str]:
 @set_access(Access.OPEN)
 async def readyz(service: Served) -> dict[str, int | bool]:
     """Lists can be given. They still can while Neo4j is down."""
-    return {"model": service.recommender.version, "neo4j": service.hears_neo4j}
+    return {"model": service.recommender.version, "neo4j": service.is_neo4j_reachable}
 
 
 @probes.get(

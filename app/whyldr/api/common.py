@@ -8,7 +8,7 @@ from fastapi import Depends, Request, Response, Security
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator
 
-from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.serving.runtime import Service
 
 
 async def _service(request: Request) -> Service:

@@ -17,7 +17,7 @@ from whyldr.service.serving import edits
 from whyldr.service.serving.requests import BatchNode, Edge, Node, Pair, Post, TaggedPost
 from whyldr.service.users import users
 from whyldr.store.data.nodes import read_node
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 from whyldr.store.records.erasures import get_user_label
 
 router = APIRouter(tags=["Data"], dependencies=KEYED, responses=problems(400, 401, 404, 409, 413, 422, 503))
@@ -65,7 +65,7 @@ def put_nodes(nodes: Annotated[list[BatchNode], FailFast(), _ROWS], service: Ser
 @router.get("/nodes/{label}/{id:path}", response_model=StoredNode, responses=problems(403))
 def get_node(request: Request, label: Segment, id: Segment, service: Served) -> Response:
     """A node's name and properties, as stored. Users, and what they own, need the admin key."""
-    schema = store.state(service.database).require_schema()
+    schema = metadata.read_state(service.database).require_schema()
     node_type = schema.get_plain_type(label)
     if label in get_personal_labels(schema) and request["role"] != "admin":
         raise HTTPException(403, f"{label} nodes are personal, so this needs the admin key. `whyldr keys` prints it.")
@@ -82,7 +82,7 @@ def put_node(label: Segment, id: Segment, node: Node, service: Served) -> Writte
 def delete_node(label: Segment, id: Segment, service: Served) -> Written:
     """Removes a node and its edges. A user or an item takes its annotations along, and a user stays erased."""
     is_changed = service.write(partial(edits.delete_node, label, id))
-    if label == get_user_label(store.state(service.database).require_schema()):
+    if label == get_user_label(metadata.read_state(service.database).require_schema()):
         try:
             users.copy_erasures(service.database, service.settings)
         except (OSError, WhyldrError) as error:  # the erasure is committed, and a restore copies it again

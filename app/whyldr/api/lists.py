@@ -19,8 +19,8 @@ from whyldr.api.common import Segment, Served
 from whyldr.lists.options import Id, ListOptions
 from whyldr.lists.recommender import Answer
 from whyldr.service.inspection.inspection import add_browser_links
-from whyldr.service.serving.change_log_consumer import Service
 from whyldr.service.serving.requests import Batch, Text, Visitor
+from whyldr.service.serving.runtime import Service
 
 router = APIRouter(tags=["Lists"], responses=problems(400, 401, 404, 413, 422, 503))
 _KEYED: dict[str, Any] = {"response_model": Ranking, "openapi_extra": {"security": [{"HTTPBearer": []}]}}

@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.serving.runtime import Service
 from whyldr.service.versions import versions
 from whyldr.store.records import jobs
 
@@ -46,7 +46,7 @@ class Report(Collector):
     def collect(self) -> Iterator[prometheus.Metric]:
         service = self.service
         yield from (MultiProcessCollector(None) if "PROMETHEUS_MULTIPROC_DIR" in os.environ else _COUNTED).collect()
-        yield GaugeMetricFamily("whyldr_neo4j_up", "Whether Neo4j answers", service.hears_neo4j)
+        yield GaugeMetricFamily("whyldr_neo4j_up", "Whether Neo4j answers", service.is_neo4j_reachable)
         if recommender := service.current:
             yield GaugeMetricFamily("whyldr_model_version", "The version in use", recommender.version)
             yield GaugeMetricFamily(

@@ -8,17 +8,17 @@ from fastapi import Request, Response
 
 from whyldr.api.common import Handler
 from whyldr.errors import UnavailableError
-from whyldr.service.serving.change_log_consumer import Service
+from whyldr.service.serving.runtime import Service
 
 CHECK_INTERVAL_SECONDS = 0.25
 
 
 async def call_while_reachable[Result](service: Service, function: Callable[[], Awaitable[Result]]) -> Result:
     """Cancelling abandons a blocked thread and frees its slot in the pool, so other routes keep theirs."""
-    if service.hears_neo4j:
+    if service.is_neo4j_reachable:
         task = asyncio.ensure_future(function())
         try:
-            while service.hears_neo4j:
+            while service.is_neo4j_reachable:
                 await asyncio.wait([task], timeout=CHECK_INTERVAL_SECONDS)
                 if task.done():
                     return task.result()

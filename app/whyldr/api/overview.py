@@ -10,7 +10,7 @@ from whyldr.api.common import KEYED, Segment, Served
 from whyldr.graph.nodes import PropertyType
 from whyldr.service.inspection import events
 from whyldr.service.serving.requests import Text
-from whyldr.store.records import load_reports, store
+from whyldr.store.records import load_reports, metadata
 
 router = APIRouter(prefix="/admin", tags=["Admin"], dependencies=KEYED, responses=admin.router.responses)
 
@@ -70,7 +70,7 @@ def get_loads(service: Served) -> Loads:
     """The last load and the last sync, each with what was skipped."""
     database = service.database
     load, sync = load_reports.read_report(database, "load"), load_reports.read_report(database, "sync")
-    return Loads(load=load, sync=sync, unfinished=list(store.state(database).loading))
+    return Loads(load=load, sync=sync, unfinished=list(metadata.read_state(database).loading))
 
 
 @router.get("/properties/{label}")

@@ -78,7 +78,7 @@ def load(
     from whyldr.store.connection.lazy_connection import LazyConnection
     from whyldr.store.data import discovery
     from whyldr.store.data.counts import count_elements
-    from whyldr.store.records import load_reports, store
+    from whyldr.store.records import load_reports, metadata
 
     if (as_of or yes) and not sync:
         raise InvalidError("--as-of and --yes are options of --sync. Add it, or remove them.")
@@ -90,7 +90,7 @@ def load(
         is_new = is_new_home(settings) and not users.read_erasure_copy(settings).erasures  # so Neo4j is not needed yet
         # Before the tables are read, in case a newer export replaces them meanwhile.
         export_time = sync and (as_of.timestamp() if as_of else get_export_time(source, folder))
-        stored_schema = None if is_new else store.state(connection.open()).schema
+        stored_schema = None if is_new else metadata.read_state(connection.open()).schema
         contents = read_source(source, folder, stored_schema, settings.cache, columns, layout)
         if not is_new:
             if not dry_run:
@@ -120,7 +120,7 @@ def load(
             load_reports.save_report(
                 connection.open(), "load", source_name, loading.row_count(contents), contents.notes
             )
-            for other_source in store.state(connection.open()).loading:
+            for other_source in metadata.read_state(connection.open()).loading:
                 say(f"The load of {other_source} has not finished. If it was killed, run `whyldr db abandon-loads`.")
         from_tables = dry_run and (loading.row_count(contents) or not contents.in_place)
         counts = loading.counts(contents) if from_tables else count_elements(connection.open(), contents.schema)

@@ -42,14 +42,14 @@ def credentials(as_json: Json = False) -> None:
 def abandon_loads() -> None:
     """Let `train` run after a load that was killed and cannot be repeated. The rows that it wrote stay."""
     from whyldr.store.data import writes
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     with opened() as (database, _):
-        state = store.state(database)
+        state = metadata.read_state(database)
         if state.loading and state.schema and not state.schema.existing:  # an offline import adds constraints last
-            store.create(database)
-            writes.constrain(database, state.schema.types)
-        sources = store.abandon_loads(database)
+            metadata.create_store(database)
+            writes.create_key_constraints(database, state.schema.types)
+        sources = metadata.abandon_loads(database)
     lines = [f"Abandoned the load of {plain(source)}. The rows that it wrote stay." for source in sources]
     print("\n".join(lines) or "No load is unfinished.")
 

@@ -87,14 +87,14 @@ def export(
     from whyldr.service.jobs import cluster
     from whyldr.service.versions.model_files import open_recommender
     from whyldr.store.data import recommendations
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     if not (out or to_neo4j):
         raise InvalidError("Give --out FILE, --to-neo4j, or both.")
     result: dict[str, Any] = {}
     with replacing(out, exports.LISTS) if out else nullcontext() as draft, opened() as (database, settings):
         if to_neo4j:  # before the lists are computed
-            recommendations.check_writable(store.state(database).require_schema())
+            recommendations.check_writable(metadata.read_state(database).require_schema())
         recommender = open_recommender(database, settings)
         user_ids = _read_users(users, recommender) if users else None
         with cluster.use_scheduler(scheduler):

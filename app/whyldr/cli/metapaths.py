@@ -50,11 +50,11 @@ def add(
     """Add a metapath to the model, and learn α again, except for manual weights. Later trainings keep it."""
     from whyldr.service.jobs import trainer
     from whyldr.service.versions.model_files import open_active_model
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     with opened() as (database, settings):
         request = trainer.make_add_request(
-            path, method, k, store.state(database).require_schema(), open_active_model(database, settings)
+            path, method, k, metadata.read_state(database).require_schema(), open_active_model(database, settings)
         )
         models.report(models.run(database, settings, request), as_json)
 
@@ -82,10 +82,10 @@ def show_one(
     from whyldr.learning.presets import split_name
     from whyldr.metapath.parser import parse_metapath
     from whyldr.service.inspection import inspection
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     with opened() as (database, _):
-        schema = store.state(database).require_schema()
+        schema = metadata.read_state(database).require_schema()
         show(
             inspection.compile_metapath(database, parse_metapath(split_name(path)["path"], schema), schema, start),
             as_json,

@@ -27,7 +27,7 @@ def demo(
     from whyldr.service.jobs.trainer import TrainingRequest
     from whyldr.service.versions.model_files import open_recommender
     from whyldr.settings import Settings
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     try:
         chosen = serving.free_port(LOOPBACK, 8000 if port is None else port)
@@ -41,9 +41,9 @@ def demo(
     os.environ["WHYLDR_PUBLIC"] = "true"  # the data is synthetic
     os.environ["WHYLDR_IDLE_SECONDS"] = "0"  # a plain `whyldr db down` does not reach this home
     with opened(allow_new_home=True) as (database, settings):
-        contents = read_source("sample", None, store.state(database).schema, settings.cache)
+        contents = read_source("sample", None, metadata.read_state(database).schema, settings.cache)
         say(contents.notes[0])
-        if store.state(database).active is None:
+        if metadata.read_state(database).active is None:
             data.write(database, "sample", contents)
             models.run(database, settings, TrainingRequest())
         recommender = open_recommender(database, settings)
@@ -74,14 +74,14 @@ def serve(
     """The HTTP service and the console."""
     from whyldr.api import serving
     from whyldr.settings import Settings
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     if public:
         os.environ["WHYLDR_PUBLIC"] = "true"
     host = host or Settings().host
     port = serving.free_port(host, port)
     with opened(allow_new_home=True) as (database, settings):
-        store.state(database)  # a wrong address, password or format is better said now than logged later
+        metadata.read_state(database)  # a wrong address, password or format is better said now than logged later
         url = serving.format_base_url(host, port, settings.path_prefix)
         # The shell fills in the key, as this output often goes to a log.
         key_file = shlex.quote(str(settings.home.expanduser().absolute() / "api-key"))

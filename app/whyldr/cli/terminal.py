@@ -27,7 +27,7 @@ def opened(*, allow_new_home: bool = False) -> Iterator[tuple[Database, Settings
     from whyldr.neo4j_server import is_new_home
     from whyldr.settings import Settings
     from whyldr.store.connection.database import connected
-    from whyldr.store.records.store import State
+    from whyldr.store.records.metadata import State
 
     settings = Settings()
     if not allow_new_home and is_new_home(settings):

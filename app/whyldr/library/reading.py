@@ -55,10 +55,10 @@ def read_neo4j() -> Graph:
     """From the store that the command line would use. Raises UnavailableError, or ConflictError if it is empty."""
     from whyldr.store.connection.database import connected
     from whyldr.store.data import reads
-    from whyldr.store.records import store
+    from whyldr.store.records import metadata
 
     with connected(Settings()) as database:
-        store.state(database).require_loaded()
+        metadata.read_state(database).require_loaded()
         return reads.read_graph(database)
 
 

@@ -12,7 +12,7 @@ from whyldr.schema.schema import Schema
 from whyldr.store.connection.database import Transaction, queries
 from whyldr.store.data.discovery import detect_times
 from whyldr.store.data.statements import Writer
-from whyldr.store.records.store import FORMAT
+from whyldr.store.records.metadata import FORMAT
 
 ROWS_PER_STEP = 50_000
 QUERIES = queries("store")

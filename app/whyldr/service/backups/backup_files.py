@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.store.backup.chunks import GraphSummary
-from whyldr.store.records.store import FORMAT as STORE_FORMAT
+from whyldr.store.records.metadata import FORMAT as STORE_FORMAT
 
 FORMAT = 1
 GRAPH_MEMBER, MANIFEST_MEMBER, MODELS_MEMBER = "graph.jsonl.zst", "manifest.json", "models"

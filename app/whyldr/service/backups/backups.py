@@ -20,7 +20,7 @@ from whyldr.settings import Settings
 from whyldr.store.backup import reading, writing
 from whyldr.store.backup.chunks import GraphSummary
 from whyldr.store.connection.database import connected
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 STAGING_DIRECTORY = ".restore"  # inside models/ and neo4j/, each of which may be on another file system
 PARTIAL_BACKUP_LINK = "partial-backup"  # in run/: a symlink to the file that a backup is writing
@@ -79,9 +79,9 @@ def reset(settings: Settings) -> bool:
     with _lock_maintenance(settings):
         if settings.neo4j_uri or _has_database(settings):
             with connected(settings) as database:
-                is_ours = not (settings.neo4j_uri or store.holds_others_data(database))
+                is_ours = not (settings.neo4j_uri or metadata.holds_others_data(database))
                 if not is_ours:
-                    store.forget(database)
+                    metadata.delete_metadata(database)
         if is_ours:
             dumps.erase(settings)
         _delete_models(settings)

@@ -10,12 +10,12 @@ from whyldr.model.records import translate_records
 from whyldr.service.versions import versions
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 
 def evaluate_store(database: Database, plan: EvaluationPlan, report_progress: Progress) -> Evaluation:
     """The default model keeps the metapaths that an admin added or removed."""
-    store.state(database).require_loaded()
+    metadata.read_state(database).require_loaded()
     report_progress("Reading the graph")
     graph = reads.read_graph(database)
     if active := versions.active(database):

@@ -21,7 +21,7 @@ from whyldr.service.versions.model_files import open_model
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads, recommendations
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 
@@ -93,7 +93,7 @@ def write_relationships(
 def write_projection(database: Database, settings: Settings, text: str, out: Path) -> int:
     """Returns the number of pairs."""
     with replacing(out, PROJECTION) as draft:
-        state = store.state(database)
+        state = metadata.read_state(database)
         schema = state.require_schema()
         path = parser.parse_metapath(text, schema)
         if (version := versions.active(database)) and (version.graph, version.position) == (schema, state.position):

@@ -9,7 +9,7 @@ from whyldr.schema.schema import Schema
 from whyldr.service.versions import versions
 from whyldr.store.connection.database import Database
 from whyldr.store.data.counts import count_elements
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 
 def summarize_version(version: versions.Version) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def list_versions(database: Database) -> dict[str, Any]:
     all_versions = versions.read_versions(database)
     rejected = versions.find_rejected(all_versions)
     return {
-        "active": store.state(database).active,
+        "active": metadata.read_state(database).active,
         "rejected": rejected and rejected.version,
         "models": list(map(summarize_version, all_versions)),
     }
@@ -31,7 +31,9 @@ def list_versions(database: Database) -> dict[str, Any]:
 
 def get_status(database: Database | None) -> dict[str, Any]:
     """`database` is None for a home that has none yet."""
-    state, version = (store.state(database), versions.active(database)) if database else (store.State(), None)
+    state, version = (
+        (metadata.read_state(database), versions.active(database)) if database else (metadata.State(), None)
+    )
     rejected = versions.find_rejected(versions.read_versions(database)) if database else None
     return {
         "neo4j": database and {"uri": database.address.uri, "browser": database.address.browser},
@@ -46,7 +48,7 @@ def get_status(database: Database | None) -> dict[str, Any]:
 
 def describe_schema(database: Database) -> dict[str, Any]:
     """The types and relations with their counts, and the steps that metapaths are built from."""
-    schema = store.state(database).require_schema()
+    schema = metadata.read_state(database).require_schema()
     counts, target = count_elements(database, schema), parser.get_target(schema)
     return {
         "user": target.start,

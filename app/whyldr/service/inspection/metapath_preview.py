@@ -15,7 +15,7 @@ from whyldr.metapath.parser import format_metapath
 from whyldr.metapath.path import Metapath
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 SAMPLE_WALK_COUNT = 5
 MAX_CHANGED_SHARE = 0.01  # of the events; entropy and derived steps ignore an overlay's changes
@@ -23,7 +23,7 @@ MAX_CHANGED_SHARE = 0.01  # of the events; entropy and derived steps ignore an o
 
 def get_current_graph(database: Database, served: GraphOverlay | None) -> GraphOverlay:
     """The `served` graph, unless it lacks a type or relation, or much has changed since its training."""
-    state = store.state(database)
+    state = metadata.read_state(database)
     if served and served.schema == state.require_schema():
         event_count = sum(len(table.nodes) for table in served.base.events.values())
         if state.rows - served.base.logged_row_count <= MAX_CHANGED_SHARE * event_count:

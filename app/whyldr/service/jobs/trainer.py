@@ -25,7 +25,7 @@ from whyldr.service.versions.versions import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
-from whyldr.store.records import jobs, store
+from whyldr.store.records import jobs, metadata
 from whyldr.tasks import ITEMS
 
 
@@ -118,7 +118,7 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
 
 
 def require_loaded(database: Database) -> None:
-    store.state(database).require_loaded()
+    metadata.read_state(database).require_loaded()
 
 
 def _merge_config(request: TrainingRequest, base: Version | None, schema: Schema) -> TrainingConfig:

@@ -18,7 +18,7 @@ from whyldr.schema.schema import NodeType
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import discovery, writes
 from whyldr.store.data.counts import count_elements
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 BATCH_ROWS = 10_000
 
@@ -26,7 +26,7 @@ BATCH_ROWS = 10_000
 def load(database: Database, source: str, contents: Contents, advance: Callable[[int], None] = lambda _: None) -> None:
     with mark_loading(database, source, contents):
         for change in list_batches(contents):
-            store.locked(database, partial(writes.apply_changes, changes=[change], is_load=True))
+            metadata.run_locked(database, partial(writes.apply_changes, changes=[change], is_load=True))
             advance(len(change))
 
 
@@ -34,21 +34,21 @@ def load(database: Database, source: str, contents: Contents, advance: Callable[
 def mark_loading(database: Database, source: str, contents: Contents) -> Iterator[None]:
     """Stores the schema. The store lists the source as loading until the block ends without an error."""
 
-    def mark(transaction: Transaction, state: store.State, loading: bool) -> None:
+    def mark(transaction: Transaction, state: metadata.State, loading: bool) -> None:
         schema = state.schema.merged(contents.schema) if state.schema else contents.schema
         schema = discovery.detect_times(transaction, schema) if contents.in_place else schema
         others = [name for name in state.loading if name != source]
         columns = orjson.loads(state.relation_columns) | {relation.name: None for relation, _ in contents.edges}
         columns |= {name: column for column, names in contents.relation_columns.items() for name in names}
-        values = {"schema": store.schema_text(schema), "relation_columns": orjson.dumps(columns).decode()}
-        store.update(transaction, loading=others + [source] * loading, **values)
+        values = {"schema": metadata.encode_schema(schema), "relation_columns": orjson.dumps(columns).decode()}
+        metadata.update_state(transaction, loading=others + [source] * loading, **values)
 
     own_types = check_labels(database, contents)
-    store.create(database)
-    writes.constrain(database, own_types)
-    store.locked(database, partial(mark, loading=True))
+    metadata.create_store(database)
+    writes.create_key_constraints(database, own_types)
+    metadata.run_locked(database, partial(mark, loading=True))
     yield
-    store.locked(database, partial(mark, loading=False))
+    metadata.run_locked(database, partial(mark, loading=False))
 
 
 def check_labels(database: Database, contents: Contents) -> list[NodeType]:
@@ -58,7 +58,7 @@ def check_labels(database: Database, contents: Contents) -> list[NodeType]:
     schema = contents.schema
     # Counted before the schema is read, because a concurrent load stores its schema before its nodes.
     node_counts = count_elements(database, replace(schema, relations=()))["nodes"]
-    stored_schema = store.state(database).schema
+    stored_schema = metadata.read_state(database).schema
     new_types = [node for node in schema.types if not stored_schema or node.label not in stored_schema.labels]
     if foreign_labels := [node.label for node in new_types if node_counts[node.label]]:
         raise ConflictError(

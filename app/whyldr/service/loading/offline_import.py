@@ -14,8 +14,8 @@ from whyldr.service.loading import loading
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data.import_files import ImportWriter, NotImportableError
-from whyldr.store.records import store
-from whyldr.store.records.store import FORMAT
+from whyldr.store.records import metadata
+from whyldr.store.records.metadata import FORMAT
 
 MIN_ROW_COUNT = 150_000  # with fewer rows, starting the importer's JVM costs more than it saves
 
@@ -51,8 +51,8 @@ def finish_import(database: Database, source: str, contents: Contents) -> None:
 
 def _build_record(source: str, schema: Schema, writer: ImportWriter) -> dict[str, Any]:
     """The store's node as a transactional load leaves it before its last step."""
-    record = {name: getattr(store.State(), name) for name in ("position", "trimmed", "rows", "logging")}
-    record |= {"name": "whyldr", "format": FORMAT, "schema": store.schema_text(schema), "loading": [source]}
+    record = {name: getattr(metadata.State(), name) for name in ("position", "trimmed", "rows", "logging")}
+    record |= {"name": "whyldr", "format": FORMAT, "schema": metadata.encode_schema(schema), "loading": [source]}
     return record | {"nodes": writer.node_count, "edges": writer.edge_count}
 
 

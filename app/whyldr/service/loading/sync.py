@@ -22,7 +22,7 @@ from whyldr.service.loading import loading
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import tables, writes
 from whyldr.store.data.live_writes import LiveWrites
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 MAX_DELETED_SHARE = 0.2  # of a table, without confirmation
 DELETED_NODES_PER_BATCH = 500  # each takes its edges along
@@ -68,8 +68,8 @@ def plan_sync(database: Database, contents: Contents, export_time: float) -> Syn
         )
     loading.check_labels(database, contents)
     live_writes, notes = LiveWrites(contents.schema, export_time), []
-    if (state := store.state(database)).schema:
-        store.locked(database, live_writes.refresh)
+    if (state := metadata.read_state(database)).schema:
+        metadata.run_locked(database, live_writes.refresh)
     if state.live_writes_trimmed > export_time:
         notes.append(
             f"The export is of {_format_time(export_time)}, but HTTP writes up to "
@@ -95,7 +95,7 @@ def apply_sync(
 ) -> None:
     """Each batch is atomic, and a changed pair or post is replaced within one. So a second run completes the first."""
 
-    def write_batch(step: Step, batch: Change, transaction: Transaction, state: store.State) -> None:
+    def write_batch(step: Step, batch: Change, transaction: Transaction, state: metadata.State) -> None:
         plan.live_writes.refresh(transaction, state)
         change = plan.live_writes.drop_conflicts(batch)
         deletions = [_build_deletion(change)] if step.operation == "changed" and change.action != "nodes" else []
@@ -104,7 +104,7 @@ def apply_sync(
     with loading.mark_loading(database, source, contents):
         for step in plan.steps:
             for batch in step.list_batches():
-                store.locked(database, partial(write_batch, step, batch))
+                metadata.run_locked(database, partial(write_batch, step, batch))
                 advance(_count_keys(batch))
 
 

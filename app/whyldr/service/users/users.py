@@ -20,7 +20,7 @@ from whyldr.service.serving import edits
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database, connected
 from whyldr.store.data import nodes, tables, writes
-from whyldr.store.records import erasures, store
+from whyldr.store.records import erasures, metadata
 from whyldr.store.records.erasures import ErasureRecord
 
 RECORD_FILE = "erasures.json"  # in the home: a copy that outlives the graph
@@ -35,7 +35,7 @@ def erase_user(database: Database, settings: Settings, id: str) -> bool:
 
 def lift_erasure(database: Database, settings: Settings, id: str) -> None:
     ids = [_get_user_type(database).clean(id)]
-    if not store.locked(
+    if not metadata.run_locked(
         database, lambda transaction, state: erasures.lift_erasures(transaction, state.erasure_keys, ids)
     ):
         raise NotFoundError(f"The user {id!r} is not erased.")
@@ -43,7 +43,7 @@ def lift_erasure(database: Database, settings: Settings, id: str) -> None:
 
 
 def export_user(database: Database, id: str) -> dict[str, Any]:
-    state, user_type = store.state(database), _get_user_type(database)
+    state, user_type = metadata.read_state(database), _get_user_type(database)
     id = user_type.clean(id)
     if database.read(lambda transaction: erasures.find_erased(transaction, state.erasure_keys, [id])):
         raise NotFoundError(f"The user {id!r} is erased. The graph holds only a keyed hash of the id.")
@@ -74,8 +74,8 @@ def reapply_erasures(database: Database, settings: Settings) -> int:
     copy = read_erasure_copy(settings)
     if not copy.erasures:
         return 0
-    store.create(database)
-    stored, schema = database.read(erasures.read_record), store.state(database).schema
+    metadata.create_store(database)
+    stored, schema = database.read(erasures.read_record), metadata.read_state(database).schema
     if not copy.select_newer(stored):
         return 0
     ids: list[str] = []
@@ -85,7 +85,7 @@ def reapply_erasures(database: Database, settings: Settings) -> int:
     # The users go first, so that a run that is interrupted is repeated.
     for id in ids:
         writes.write(database, partial(edits.delete_node, label or "", id), is_load=True)
-    store.locked(database, lambda transaction, _: erasures.merge_record(transaction, copy))
+    metadata.run_locked(database, lambda transaction, _: erasures.merge_record(transaction, copy))
     return len(ids)
 
 
@@ -127,5 +127,5 @@ def drop_erased_rows(database: Database, contents: Contents) -> Contents:
 
 
 def _get_user_type(database: Database) -> NodeType:
-    schema = store.state(database).require_schema()
+    schema = metadata.read_state(database).require_schema()
     return schema.node(parser.get_target(schema).start)

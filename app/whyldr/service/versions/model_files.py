@@ -19,7 +19,7 @@ from whyldr.service.versions.snapshots import load_snapshot
 from whyldr.service.versions.versions import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 _log = logging.getLogger("whyldr")
 
@@ -28,7 +28,9 @@ def open_recommender(database: Database, settings: Settings, version: Version | 
     """The active version, unless another is given, with every change since its training."""
     version = version or versions.require_active(database)
     recommender = Recommender(open_model(database, settings, version), version.version)
-    recommender.apply_log(store.changes(database, recommender.graph.position, store.state(database).position))
+    recommender.apply_log(
+        metadata.read_log(database, recommender.graph.position, metadata.read_state(database).position)
+    )
     return recommender
 
 
@@ -64,7 +66,7 @@ def load_current_model(database: Database, directory: Path, logs_damage: bool = 
         if logs_damage:
             _log.warning("%s Rebuilding them from the graph.", error)
         return None
-    return model if model.graph.position >= store.state(database).trimmed else None
+    return model if model.graph.position >= metadata.read_state(database).trimmed else None
 
 
 def _rebuild_model(database: Database, version: Version, directory: Path) -> None:
@@ -97,7 +99,7 @@ def _read_format_1_graph(database: Database, directory: Path) -> Graph | None:
     except DamagedFilesError as error:
         _log.warning("%s Rebuilding them from the graph.", error)
         return None
-    if graph.position < store.state(database).trimmed:
+    if graph.position < metadata.read_state(database).trimmed:
         return None
     _log.warning("Migrating the model in %s to format %d.", directory, model_files.FORMAT)
     return graph

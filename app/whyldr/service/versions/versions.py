@@ -13,7 +13,7 @@ from whyldr.model_files.format_1 import upgrade_records
 from whyldr.schema.schema import Schema
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
-from whyldr.store.records import models, store
+from whyldr.store.records import metadata, models
 from whyldr.tasks import ITEMS
 
 NO_MODEL = "There is no model yet. Run `whyldr load`, then `whyldr train` or POST /admin/train."
@@ -93,7 +93,7 @@ def find_rejected(versions: list[Version]) -> Version | None:
 
 
 def active(database: Database) -> Version | None:
-    number = store.state(database).active
+    number = metadata.read_state(database).active
     return None if number is None else get_version(database, number)
 
 
@@ -106,9 +106,9 @@ def require_active(database: Database) -> Version:
 def prune_versions(database: Database, settings: Settings) -> None:
     """Deletes expired versions, their files, and the part of the change log that only they needed."""
     before = read_versions(database)
-    models.delete_models(database, select_expired(before, store.state(database).active, settings, time.time()))
+    models.delete_models(database, select_expired(before, metadata.read_state(database).active, settings, time.time()))
     if after := read_versions(database):
-        store.trim(database, min(version.position for version in after))
+        metadata.trim_log(database, min(version.position for version in after))
     deletable_names = {version.files for version in before}
     used_names = {version.files for version in after}
     for directory in settings.models.glob("*/"):

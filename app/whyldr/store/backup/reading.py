@@ -21,8 +21,8 @@ from whyldr.store.backup.chunks import KINDS, Chunk, GraphSummary, Kind, read_ch
 from whyldr.store.backup.scope import QUERIES
 from whyldr.store.backup.values import encode_value
 from whyldr.store.connection.database import Database, Transaction
-from whyldr.store.records import store
-from whyldr.store.records.store import FORMAT
+from whyldr.store.records import metadata
+from whyldr.store.records.metadata import FORMAT
 
 CHUNK_SIZE = 10_000
 # Each of these nodes may hold a megabyte.
@@ -52,11 +52,11 @@ def export_graph(database: Database, file: IO[bytes], scratch_file: IO[bytes]) -
     """All of the managed server's database; of another server's, only what is whyldr's."""
     list_elements = partial(_list_elements, is_whole=database.address.is_managed)
 
-    def begin(transaction: Transaction, state: store.State) -> _Listing:
-        store.update(transaction, logging=True)
+    def begin(transaction: Transaction, state: metadata.State) -> _Listing:
+        metadata.update_state(transaction, logging=True)
         return list_elements(transaction, state)
 
-    def finish(start: _Listing, transaction: Transaction, state: store.State) -> tuple[_Listing, Ids, list[Chunk]]:
+    def finish(start: _Listing, transaction: Transaction, state: metadata.State) -> tuple[_Listing, Ids, list[Chunk]]:
         end, changed = list_elements(transaction, state), _find_changed(database, transaction, state, start)
         valid = {kind: np.setdiff1d(np.intersect1d(start.ids[kind], end.ids[kind]), changed[kind]) for kind in KINDS}
         missing = {kind: np.setdiff1d(end.ids[kind], valid[kind], assume_unique=True) for kind in KINDS}
@@ -64,20 +64,20 @@ def export_graph(database: Database, file: IO[bytes], scratch_file: IO[bytes]) -
 
     def copy(idle_transaction: Transaction) -> tuple[_Listing, Ids, list[Chunk]]:
         idle_transaction.run("RETURN 1").consume()  # while it is open, Neo4j reuses no deleted element's id
-        start = store.locked(database, begin)
+        start = metadata.run_locked(database, begin)
         if not len(start.ids["nodes"]):
             raise InvalidError(
                 f"There is no data at {database.address.uri} to back up. Check WHYLDR_HOME and NEO4J_URI."
             )
         write_chunks(scratch_file, (_read_unlocked(database, kind, ids) for kind, ids in start.split_ids(start.ids)))
-        return store.locked(database, partial(finish, start))
+        return metadata.run_locked(database, partial(finish, start))
 
     end, valid_ids, fresh_chunks = database.read(copy)
     write_chunks(file, _merge_chunks(read_chunks(scratch_file), valid_ids, fresh_chunks))
     return end.summary
 
 
-def _list_elements(transaction: Transaction, state: store.State, is_whole: bool) -> _Listing:
+def _list_elements(transaction: Transaction, state: metadata.State, is_whole: bool) -> _Listing:
     data_labels = scope.list_data_labels(state.schema)
     labels = scope.list_labels(transaction) if is_whole else scope.list_record_labels(transaction) + data_labels
     pattern = "" if is_whole else scope.format_labels(labels)
@@ -96,7 +96,7 @@ def _list_elements(transaction: Transaction, state: store.State, is_whole: bool)
     return _Listing(summary, ids, _collect_ids(transaction, f"MATCH (element{scope.format_labels(LARGE_NODE_LABELS)})"))
 
 
-def _find_changed(database: Database, transaction: Transaction, state: store.State, start: _Listing) -> Ids:
+def _find_changed(database: Database, transaction: Transaction, state: metadata.State, start: _Listing) -> Ids:
     """The elements whose properties may have changed since `start`."""
     if state.trimmed > start.summary.position:
         raise ConflictError("A training trimmed the change log during the backup. Run the backup again.")
@@ -107,7 +107,7 @@ def _find_changed(database: Database, transaction: Transaction, state: store.Sta
     }
     # By the label of the nodes, and the type of their changed relationships: None for the nodes themselves.
     touched: dict[tuple[str, str | None], set[str]] = defaultdict(set)
-    for _, changes in store.changes(database, start.summary.position, state.position):
+    for _, changes in metadata.read_log(database, start.summary.position, state.position):
         for change in changes:
             schema, columns = state.require_schema(), change.columns
             if change.action == "nodes":
@@ -144,7 +144,7 @@ def _read_unlocked(database: Database, kind: Kind, ids: tuple[int, ...]) -> Chun
     try:
         return kind, database.transact(lambda transaction: _read_rows(transaction, kind, ids))
     except UnavailableError:  # reading an element fails while a commit deletes it
-        return kind, store.locked(database, lambda transaction, _: _read_rows(transaction, kind, ids))
+        return kind, metadata.run_locked(database, lambda transaction, _: _read_rows(transaction, kind, ids))
 
 
 def _merge_chunks(copied: Iterator[Chunk], valid_ids: Ids, fresh: list[Chunk]) -> Iterator[Chunk]:

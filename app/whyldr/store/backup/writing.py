@@ -13,7 +13,7 @@ from whyldr.store.backup.scope import QUERIES
 from whyldr.store.backup.values import decode_value
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import writes
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 STORE_LABEL = "WhyldrStore"
 DELETE_BATCH_SIZE = 10_000
@@ -22,7 +22,7 @@ DELETE_BATCH_SIZE = 10_000
 def import_graph(database: Database, summary: GraphSummary, file: IO[bytes]) -> None:
     """Other nodes stay. Raises ConflictError, before any change, if it cannot tell them from whyldr's."""
     database.read(partial(_check_replaceable, summary=summary))
-    store.create(database)
+    metadata.create_store(database)
     token = uuid.uuid4().hex
     labels, store_id = database.transact(partial(_mark_store, summary=summary, token=token))
     _delete_elements(database, labels)
@@ -41,15 +41,15 @@ def import_graph(database: Database, summary: GraphSummary, file: IO[bytes]) -> 
     if (
         store_properties
         and (text := store_properties.get("schema"))
-        and not (schema := store.schema_from(text)).existing
+        and not (schema := metadata.decode_schema(text)).existing
     ):
-        writes.constrain(database, schema.types)
+        writes.create_key_constraints(database, schema.types)
     database.query(QUERIES["unmark" if store_properties else "delete mark"], properties=store_properties, token=token)
 
 
 def _list_replaced_labels(transaction: Transaction, summary: GraphSummary) -> list[str]:
-    record = dict(next(iter(transaction.run(store.QUERIES["read"]).value()), {}))
-    schema = store.schema_from(record["schema"]) if record.get("schema") and summary.has_data else None
+    record = dict(next(iter(transaction.run(metadata.QUERIES["read"]).value()), {}))
+    schema = metadata.decode_schema(record["schema"]) if record.get("schema") and summary.has_data else None
     labels = {*scope.list_record_labels(transaction), *scope.list_data_labels(schema), *record.get("restoring", ())}
     return sorted(labels)
 
@@ -70,7 +70,7 @@ def _check_replaceable(transaction: Transaction, summary: GraphSummary) -> None:
 
 def _mark_store(transaction: Transaction, summary: GraphSummary, token: str) -> tuple[list[str], int]:
     """Returns the labels to delete, and the store node's id. A rerun also deletes what this restore creates."""
-    transaction.run(store.QUERIES["lock"])
+    transaction.run(metadata.QUERIES["lock"])
     labels = sorted({*_list_replaced_labels(transaction, summary), *summary.labels})
     return labels, transaction.run(QUERIES["mark"], labels=labels, token=token).value()[0]
 

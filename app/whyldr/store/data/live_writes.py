@@ -11,7 +11,7 @@ from whyldr.graph.changes import Change
 from whyldr.schema.schema import Schema, build_annotation_id
 from whyldr.store.connection.database import Transaction
 from whyldr.store.data.rows import get_id_columns, select_rows
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 type Key = tuple[str, ...]  # a label and an id, maybe with a property; or a relation's name and a pair
 USED = "used by a write"  # the first part of the key of a node that a write named, and did not delete
@@ -24,7 +24,7 @@ def record_live_write(transaction: Transaction, schema: Schema, changes: Iterabl
             properties = change.columns["properties"][row] if change.action == "nodes" else None
             keys.update([key] if properties is None else ((*key, name) for name in properties))
             keys.update((USED, *node) for node in nodes)
-    transaction.run(store.QUERIES["record live write"], time=time.time(), digests=list(map(_hash_key, keys)))
+    transaction.run(metadata.QUERIES["record live write"], time=time.time(), digests=list(map(_hash_key, keys)))
 
 
 class LiveWrites:
@@ -34,9 +34,9 @@ class LiveWrites:
         self._schema, self._start_time = schema, start_time
         self._last_number, self._digests = 0, set[int]()
 
-    def refresh(self, transaction: Transaction, state: store.State) -> None:
+    def refresh(self, transaction: Transaction, state: metadata.State) -> None:
         """Call it under the store's lock, or a write that is being committed could be missed for good."""
-        result = transaction.run(store.QUERIES["read live writes"], after=self._last_number, time=self._start_time)
+        result = transaction.run(metadata.QUERIES["read live writes"], after=self._last_number, time=self._start_time)
         self._digests.update(digest for digests in result.value() for digest in digests)
         self._last_number = state.live_writes
 

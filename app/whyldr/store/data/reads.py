@@ -26,7 +26,7 @@ from whyldr.store.data.relationships import (
     format_seconds,
     merge_parallel_events,
 )
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 CHUNK_NODE_COUNT = 50_000
 MAX_UNCHUNKED_EDGES = 500_000  # a type with no more is read in one query
@@ -58,11 +58,11 @@ class _NodeNumbers:
 def read_graph(database: Database) -> Graph:
     """Writes made meanwhile may be half in it. The log after its position completes them."""
 
-    def start_logging(transaction: Transaction, state: store.State) -> store.State:
-        store.update(transaction, logging=True)
+    def start_logging(transaction: Transaction, state: metadata.State) -> metadata.State:
+        metadata.update_state(transaction, logging=True)
         return state
 
-    state = store.locked(database, start_logging)
+    state = metadata.run_locked(database, start_logging)
     schema = state.require_schema()
     # One transaction, so that Neo4j reuses no node's number during the read.
     graph = database.read(lambda transaction: _read_graph(transaction, schema, schema.relations, None))

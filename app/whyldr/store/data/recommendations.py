@@ -13,7 +13,7 @@ from whyldr.metapath.cypher import id_of
 from whyldr.schema.schema import RECOMMENDED, NodeType, Schema
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data.nodes import format_lookup
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 BATCH_ROWS = 10_000
 PROPERTY_COLUMNS = ("rank", "score", "reason")
@@ -37,29 +37,29 @@ def replace_lists(database: Database, lists: pl.DataFrame, users: Sequence[str],
     batch_indices = pl.col("user").replace_strict(list(users), [index // batch_size for index in range(len(users))])
     parts = lists.with_columns(batch=batch_indices).partition_by("batch", as_dict=True)
     for index, batch in enumerate(batched(users, batch_size, strict=False)):
-        written_count += store.locked(
+        written_count += metadata.run_locked(
             database, partial(_replace_batch, parts.get((index,), lists.clear()), batch, export_time)
         )
     if deletes_other_lists:
-        store.delete_exported_lists(database, export_time)
+        metadata.delete_exported_lists(database, export_time)
     return written_count
 
 
 def _replace_batch(
-    lists: pl.DataFrame, users: Sequence[str], export_time: datetime, transaction: Transaction, state: store.State
+    lists: pl.DataFrame, users: Sequence[str], export_time: datetime, transaction: Transaction, state: metadata.State
 ) -> int:
     check_writable(schema := state.require_schema())
     target = parser.get_target(schema)
     user_nodes = _find_nodes(transaction, schema.node(target.start), users)
     item_nodes = _find_nodes(transaction, schema.node(target.end), lists["item"].unique().to_list())
-    transaction.run(store.QUERIES["delete exported lists of users"], nodes=list(user_nodes.values()))
+    transaction.run(metadata.QUERIES["delete exported lists of users"], nodes=list(user_nodes.values()))
     columns = lists.select("user", "item", pl.struct(pl.selectors.by_name(PROPERTY_COLUMNS, require_all=False)))
     rows = [
         [user_nodes[user], item_nodes[item], properties]
         for user, item, properties in columns.iter_rows()
         if user in user_nodes and item in item_nodes
     ]
-    transaction.run(store.QUERIES["create exported lists"], rows=rows, time=export_time)
+    transaction.run(metadata.QUERIES["create exported lists"], rows=rows, time=export_time)
     return len(rows)
 
 

@@ -9,7 +9,7 @@ from whyldr.schema.schema import NodeType, Schema
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data.live_writes import record_live_write
 from whyldr.store.data.statements import Writer
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 from whyldr.store.records.erasures import enforce_erasures
 
 
@@ -17,14 +17,14 @@ def write(
     database: Database, changes_for: Callable[[Schema], Sequence[Change]], *, is_load: bool = False
 ) -> tuple[int, list[Change]]:
     """Commits the changes and their log entry together. Returns the log's position, and the logged changes."""
-    return store.locked(
+    return metadata.run_locked(
         database,
         lambda transaction, state: apply_changes(transaction, state, changes_for(_get_schema(state)), is_load=is_load),
     )
 
 
 def apply_changes(
-    transaction: Transaction, state: store.State, changes: Sequence[Change], *, is_load: bool
+    transaction: Transaction, state: metadata.State, changes: Sequence[Change], *, is_load: bool
 ) -> tuple[int, list[Change]]:
     """`write`, within a transaction that holds the store's lock."""
     schema = _get_schema(state)
@@ -33,18 +33,18 @@ def apply_changes(
     made = [logged for change in allowed if len(change) and (logged := writer.apply_change(change)) is not None]
     if made:
         counts = writer.added_node_count, writer.added_edge_count, writer.property_row_count
-        store.record(transaction, made if state.logging else [], *counts)
+        metadata.record_changes(transaction, made if state.logging else [], *counts)
         if not (is_load or schema.existing):
             record_live_write(transaction, schema, made)
     return state.position + bool(made and state.logging), made
 
 
-def constrain(database: Database, types: Iterable[NodeType]) -> None:
+def create_key_constraints(database: Database, types: Iterable[NodeType]) -> None:
     for node in types:
-        name, label = quote(store.KEY_CONSTRAINT_PREFIX + node.label), quote(node.label)
+        name, label = quote(metadata.KEY_CONSTRAINT_PREFIX + node.label), quote(node.label)
         database.query(f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{quote(node.key)} IS UNIQUE")
 
 
-def _get_schema(state: store.State) -> Schema:
+def _get_schema(state: metadata.State) -> Schema:
     (schema := state.require_schema()).require_writable()
     return schema

@@ -12,7 +12,7 @@ from whyldr.metapath import parser
 from whyldr.schema.schema import Schema
 from whyldr.store.connection.database import Transaction, queries
 from whyldr.store.data.rows import get_id_columns, select_rows
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 QUERIES = queries("erasures")
 
@@ -63,7 +63,7 @@ def read_record(transaction: Transaction) -> ErasureRecord:
 def merge_record(transaction: Transaction, record: ErasureRecord) -> None:
     """Call it under the store's lock. It deletes no user."""
     stored = read_record(transaction)
-    store.update(transaction, erasure_keys=stored.merge(record).keys)
+    metadata.update_state(transaction, erasure_keys=stored.merge(record).keys)
     _write_erasures(transaction, record.select_newer(stored))
 
 
@@ -78,7 +78,7 @@ def lift_erasures(transaction: Transaction, keys: Sequence[str], ids: Iterable[s
     return bool(digests)
 
 
-def enforce_erasures(transaction: Transaction, state: store.State, change: Change, is_load: bool) -> Change:
+def enforce_erasures(transaction: Transaction, state: metadata.State, change: Change, is_load: bool) -> Change:
     """`change` without the rows of erased users. A live deletion of a user erases, and their own live event lifts."""
     schema, keys = state.require_schema(), state.erasure_keys
     if change.action == "delete nodes" and not is_load and change.name == get_user_label(schema):

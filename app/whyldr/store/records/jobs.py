@@ -12,7 +12,7 @@ from whyldr import limits
 from whyldr.errors import ConflictError, NotFoundError
 from whyldr.store.connection.database import Database, Transaction, queries
 from whyldr.store.connection.unlocked import query_complete_rows
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 QUERIES = queries("jobs")
 KEPT = 100
@@ -26,7 +26,7 @@ Job = dict[str, Any]
 
 
 def create_job(database: Database, name: str, max_jobs_ahead: int = limits.QUEUED_JOBS) -> str:
-    def create(transaction: Transaction, state: store.State) -> str:
+    def create(transaction: Transaction, state: metadata.State) -> str:
         state.require_schema()
         ahead = _read_unfinished_ids(transaction)
         if len(ahead) > max_jobs_ahead:
@@ -34,7 +34,7 @@ def create_job(database: Database, name: str, max_jobs_ahead: int = limits.QUEUE
         return transaction.run(QUERIES["create"], name=name, kept=KEPT).value()[0]
 
     fail_dead_jobs(database)
-    return store.locked(database, create)
+    return metadata.run_locked(database, create)
 
 
 def read_jobs(database: Database) -> list[Job]:

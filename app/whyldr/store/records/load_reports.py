@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from whyldr.store.connection.database import Database
-from whyldr.store.records import store
+from whyldr.store.records import metadata
 
 type LoadKind = Literal["load", "sync"]
 
@@ -22,12 +22,13 @@ class LoadReport(BaseModel, frozen=True):
 
 def save_report(database: Database, kind: LoadKind, source: str, row_count: int, notes: list[str]) -> None:
     report = LoadReport(source=source, row_count=row_count, notes=notes)
-    store.locked(
-        database, lambda transaction, _: store.update(transaction, **{f"last_{kind}": report.model_dump_json()})
+    metadata.run_locked(
+        database,
+        lambda transaction, _: metadata.update_state(transaction, **{f"last_{kind}": report.model_dump_json()}),
     )
 
 
 def read_report(database: Database, kind: LoadKind) -> LoadReport | None:
-    rows = database.query(store.QUERIES["read"])
+    rows = database.query(metadata.QUERIES["read"])
     text = rows[0]["store"].get(f"last_{kind}") if rows else None
     return LoadReport.model_validate_json(text) if text else None

@@ -9,7 +9,7 @@ from typing import Any
 from whyldr.errors import ConflictError, NotFoundError
 from whyldr.store.connection.database import Database, Transaction, queries
 from whyldr.store.connection.unlocked import Row, query_complete_rows
-from whyldr.store.records import jobs, store
+from whyldr.store.records import jobs, metadata
 
 QUERIES = queries("models")
 
@@ -27,7 +27,7 @@ def save_trained_model(
 ) -> int:
     """Adds the next version and ends the job, atomically. A `rejection` or an admin's choice overrides `activate`."""
 
-    def save(transaction: Transaction, _: store.State) -> int:
+    def save(transaction: Transaction, _: metadata.State) -> int:
         job = jobs.update_job(transaction, job_id)
         jobs.check_not_aborted(job)
         if job["state"] == "done":  # a retry, after a commit whose acknowledgement was lost
@@ -38,19 +38,19 @@ def save_trained_model(
         jobs.update_job(transaction, job_id, state="done", model=version, rejection=rejection)
         return version
 
-    return store.locked(database, save)
+    return metadata.run_locked(database, save)
 
 
 def save_edited_model(database: Database, stored: StoredModel, base_version: int) -> int:
     """Adds and activates the next version, if `base_version` is still the active one."""
 
-    def save(transaction: Transaction, state: store.State) -> int:
+    def save(transaction: Transaction, state: metadata.State) -> int:
         check_is_active(base_version, state.active)
         version = _create_model(transaction, stored)
         _activate_for_admin(transaction, version)
         return version
 
-    return store.locked(database, save)
+    return metadata.run_locked(database, save)
 
 
 def check_is_active(expected_version: int, active_version: int | None) -> None:
@@ -73,27 +73,27 @@ def read_models(database: Database, version: int | None = None) -> list[StoredMo
 
 
 def activate_model(database: Database, version: int) -> None:
-    store.locked(database, lambda transaction, _: _activate_for_admin(transaction, version))
+    metadata.run_locked(database, lambda transaction, _: _activate_for_admin(transaction, version))
 
 
 def delete_models(database: Database, versions: list[int]) -> None:
     """Also deletes the snapshots that no remaining version or running job needs."""
 
-    def delete(transaction: Transaction, state: store.State) -> None:
+    def delete(transaction: Transaction, state: metadata.State) -> None:
         transaction.run(QUERIES["delete"], versions=[version for version in versions if version != state.active])
         transaction.run(QUERIES["delete unused snapshots"])
 
-    store.locked(database, delete)
+    metadata.run_locked(database, delete)
 
 
 def save_snapshot(database: Database, files: str, job_id: str, chunks: Iterable[bytes]) -> None:
     """Each chunk is written under the store's lock, so that a backup sees all of it or none."""
 
-    def save(index: int, data: bytes, transaction: Transaction, _: store.State) -> None:
+    def save(index: int, data: bytes, transaction: Transaction, _: metadata.State) -> None:
         transaction.run(QUERIES["create snapshot chunk"], files=files, job=job_id, index=index, data=data)
 
     for index, data in enumerate(chunks):
-        store.locked(database, partial(save, index, data))
+        metadata.run_locked(database, partial(save, index, data))
 
 
 def read_snapshot(database: Database, files: str) -> Iterator[bytes]:

@@ -56,12 +56,12 @@ class State:
             )
 
 
-def state(database: Database) -> State:
+def read_state(database: Database) -> State:
     rows = database.query(QUERIES["read"])
-    return locked(database, lambda _, migrated: migrated) if _needs_migration(rows) else _state(rows)
+    return run_locked(database, lambda _, migrated: migrated) if _needs_migration(rows) else _decode_state(rows)
 
 
-def locked(database: Database, work: Callable[[Transaction, State], Result]) -> Result:
+def run_locked(database: Database, work: Callable[[Transaction, State], Result]) -> Result:
     """Waits until no other write is under way, and keeps them out until `work` is committed. Migrates first."""
 
     def migrate_or_work(transaction: Transaction, rows: Rows) -> list[Result]:
@@ -70,22 +70,22 @@ def locked(database: Database, work: Callable[[Transaction, State], Result]) -> 
 
             run_migration_step(transaction, rows[0]["store"])
             return []
-        return [work(transaction, _state(rows))]
+        return [work(transaction, _decode_state(rows))]
 
     while not (results := database.transact_locked(QUERIES["lock"], migrate_or_work)):
         pass
     return results[0]
 
 
-def create(database: Database) -> None:
+def create_store(database: Database) -> None:
     """Also adds the constraints that a store of an earlier release lacks."""
     for constraint in QUERIES["constraints"].split(";"):
         database.query(constraint)
     database.query(QUERIES["create"], format=FORMAT)
 
 
-def update(transaction: Transaction, **values: Any) -> None:
-    names_exported_type = "schema" in values and schema_from(values["schema"]).has_relation_type(RECOMMENDED)
+def update_state(transaction: Transaction, **values: Any) -> None:
+    names_exported_type = "schema" in values and decode_schema(values["schema"]).has_relation_type(RECOMMENDED)
     if names_exported_type and transaction.run(QUERIES["find exported list"]).value():
         raise ConflictError(
             f"The graph has {RECOMMENDED} relationships from `whyldr export --to-neo4j`, which must not be trained on. "
@@ -99,22 +99,24 @@ def abandon_loads(database: Database) -> Sequence[str]:
     """Clears the list of unfinished loads, and returns it."""
 
     def clear_loading(transaction: Transaction, state: State) -> Sequence[str]:
-        update(transaction, loading=[])
+        update_state(transaction, loading=[])
         return state.loading
 
-    return locked(database, clear_loading)
+    return run_locked(database, clear_loading)
 
 
-def schema_text(schema: Schema) -> str:
+def encode_schema(schema: Schema) -> str:
     return TypeAdapter(Schema).dump_json(schema).decode()
 
 
 @lru_cache(maxsize=8)
-def schema_from(text: str) -> Schema:
+def decode_schema(text: str) -> Schema:
     return TypeAdapter(Schema).validate_json(text)
 
 
-def record(transaction: Transaction, logged: Sequence[Change], nodes: int, edges: int, property_rows: int = 0) -> None:
+def record_changes(
+    transaction: Transaction, logged: Sequence[Change], nodes: int, edges: int, property_rows: int = 0
+) -> None:
     """Counts the nodes and edges that a write added, and appends to the log if that is on.
 
     `property_rows` of the `logged` rows only update the properties of existing nodes.
@@ -135,13 +137,13 @@ def holds_others_data(database: Database) -> bool:
     return database.scan(QUERIES["foreign"])[0]["found"]
 
 
-def changes(database: Database, after: int, until: int) -> Iterator[tuple[int, list[Change]]]:
+def read_log(database: Database, after: int, until: int) -> Iterator[tuple[int, list[Change]]]:
     for start in range(after, until, LOG_PAGE):
         for row in database.query(QUERIES["changes"], after=start, until=min(start + LOG_PAGE, until)):
             yield row["position"], [Change(**change) for change in orjson.loads(row["changes"])]
 
 
-def trim(database: Database, position: int) -> None:
+def trim_log(database: Database, position: int) -> None:
     """Deletes the log up to `position`, and the expired hashes of HTTP writes."""
     database.query(QUERIES["trim"], position=position)
     while database.query(QUERIES["trim live writes"], time=time.time() - LIVE_WRITE_RETENTION_SECONDS)[0]["gone"]:
@@ -153,7 +155,7 @@ def delete_exported_lists(database: Database, before: datetime | None = None) ->
         pass
 
 
-def forget(database: Database) -> None:
+def delete_metadata(database: Database) -> None:
     """Removes whyldr's own nodes, exported lists and constraints, and none of the data."""
     delete_exported_lists(database)
     while database.query(QUERIES["forget"])[0]["gone"]:
@@ -167,7 +169,7 @@ def _needs_migration(rows: Rows) -> bool:
     return bool(rows) and rows[0]["store"]["format"] < FORMAT
 
 
-def _state(rows: Rows) -> State:
+def _decode_state(rows: Rows) -> State:
     if not rows:
         return State()
     node = rows[0]["store"]
@@ -178,5 +180,5 @@ def _state(rows: Rows) -> State:
     if "restoring" in node:
         raise ConflictError("A restore has not finished. If it was interrupted, run `whyldr db restore` again.")
     values = {name: node[name] for name in State.__dataclass_fields__ if name in node}
-    values["schema"] = node.get("schema") and schema_from(node["schema"])
+    values["schema"] = node.get("schema") and decode_schema(node["schema"])
     return State(**values)

@@ -21,7 +21,7 @@ from whyldr.service.versions.versions import RETRAIN
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data import writes
-from whyldr.store.records import jobs, store
+from whyldr.store.records import jobs, metadata
 
 POLL_SECONDS = 0.2
 NEO4J_TIMEOUT_SECONDS = 5
@@ -38,7 +38,7 @@ class Service:
         self.current: Recommender | None = None
         self.model_created = 0.0  # when the version in use was made
         self._problem = "The service is starting. Try again in a moment."
-        self._state = store.State()
+        self._state = metadata.State()
         self._restored = 0.0  # `State.restored` when the version in use was opened
         self._baseline: versions.Version | None = None
         self._heard = time.monotonic()
@@ -52,7 +52,7 @@ class Service:
         return self.current
 
     @property
-    def hears_neo4j(self) -> bool:
+    def is_neo4j_reachable(self) -> bool:
         return time.monotonic() - self._heard < NEO4J_TIMEOUT_SECONDS
 
     @contextmanager
@@ -62,7 +62,7 @@ class Service:
         with limit_blas_threads():
             # Polling starts first, or a slow migration would look like an outage of Neo4j.
             threading.Thread(target=self._repeat, args=(self._poll, ended), daemon=True).start()
-            self._attempt(self.swap, "")
+            self._attempt(self.reload_model, "")
             for work in (self._follow, self._maintain):
                 threading.Thread(target=self._repeat, args=(work, ended), daemon=True).start()
             check_jobs = partial(jobs.fail_dead_jobs, self.database)
@@ -86,13 +86,13 @@ class Service:
             return next((recommender.graph.get_id(label, row) for row in recommender.catalog.find_tags(text)), text)
         return text
 
-    def submit(self, request: TrainingRequest, **queue_options: int) -> str:
+    def submit_job(self, request: TrainingRequest, **queue_options: int) -> str:
         return background.submit_job(self.database, self.settings, request, **queue_options)
 
-    def swap(self) -> None:
+    def reload_model(self) -> None:
         """Opens the active version, if it is not the one in use. Requests go to the old one meanwhile."""
         with self._swapping:
-            state = store.state(self.database)
+            state = metadata.read_state(self.database)
             if state.active is None:
                 self.current, self._problem = None, versions.NO_MODEL
             elif self._is_stale(state):
@@ -101,12 +101,12 @@ class Service:
                 recommender = open_recommender(self.database, self.settings, version)
                 recommender.warm_up()
                 with self._following:
-                    self._catch_up(recommender, store.state(self.database).position)
+                    self._catch_up(recommender, metadata.read_state(self.database).position)
                     self.current, self.model_created = recommender, version.created
                     self._restored = state.restored
                 _log.info("Serving a model", extra={"model": version.version})
 
-    def _is_stale(self, state: store.State) -> bool:
+    def _is_stale(self, state: metadata.State) -> bool:
         current = self.current
         if not current or state.restored != self._restored:
             return True
@@ -114,11 +114,11 @@ class Service:
 
     def _catch_up(self, recommender: Recommender, position: int, last: Sequence[Change] = ()) -> None:
         """Call it holding `_following`. `last` is the entry at `position`, where this process wrote it."""
-        others = store.changes(self.database, recommender.graph.position, position - bool(last))
+        others = metadata.read_log(self.database, recommender.graph.position, position - bool(last))
         recommender.apply_log(chain(others, [(position, last)] if last else []))
 
     def _poll(self) -> None:
-        self._state, self._heard = store.state(self.database), time.monotonic()
+        self._state, self._heard = metadata.read_state(self.database), time.monotonic()
 
     def _follow(self) -> None:
         with self._following:
@@ -127,7 +127,7 @@ class Service:
 
     def _maintain(self) -> None:
         if self._is_stale(self._state):
-            self.swap()
+            self.reload_model()
         if time.monotonic() - self._looked > 1:
             self._looked = time.monotonic()
             self._retrain_if_due()
@@ -161,10 +161,10 @@ class Service:
                 return
             if job["name"] == RETRAIN and job["state"] != "done" and job["heartbeat_age"] < RETRY_SECONDS:
                 return
-        self._baseline = self._read_baseline(store.state(self.database).active)
+        self._baseline = self._read_baseline(metadata.read_state(self.database).active)
         if self._baseline.version == baseline.version:
             with suppress(ConflictError):  # another worker or replica was first
-                self.submit(TrainingRequest(cause=RETRAIN), max_jobs_ahead=0)
+                self.submit_job(TrainingRequest(cause=RETRAIN), max_jobs_ahead=0)
 
     def _repeat(self, work: Callable[[], None], ended: threading.Event, interval: float = POLL_SECONDS) -> None:
         problem = ""
