@@ -15,7 +15,7 @@ from whyldr.metapath import parser
 from whyldr.neo4j_server import stop_server
 from whyldr.service.versions.model_files import open_recommender
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 
 from tests.support import Store
 
@@ -63,7 +63,7 @@ def list_task_directories(options, default_tasks):
 def open_scratch_store():
     with TemporaryDirectory() as scratch_directory:
         home = Path(scratch_directory, "home")
-        with connected(Settings(home=home, idle_seconds=0, NEO4J_URI=None)) as database:
+        with connect_database(Settings(home=home, idle_seconds=0, NEO4J_URI=None)) as database:
             yield Store(home, database)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 from whyldr.store.data import writes
 from whyldr.store.data.counts import count_elements
 from whyldr.store.records import metadata
@@ -36,7 +36,7 @@ def _compare_loads(dataset_paths, row_counts):
     """whyldr is timed as a whole command, and LOAD CSV as one query on a running server."""
     with open_managed_store() as store:
         costs = [measure_command(store, "load", path) for path in dataset_paths]
-        with connected(Settings(home=store.home, NEO4J_URI=None)) as database:
+        with connect_database(Settings(home=store.home, NEO4J_URI=None)) as database:
             schema = metadata.read_state(database).schema
             expected_counts = count_elements(database, schema)
     with open_scratch_store() as store:

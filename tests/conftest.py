@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.processes import Store
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -29,7 +29,7 @@ def neo4j_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def database(neo4j_home):
     """It defaults to Cypher 25. Tests that start a server of their own get Cypher 5."""
-    with connected(Settings(home=neo4j_home)) as connection:
+    with connect_database(Settings(home=neo4j_home)) as connection:
         connection.query("ALTER DATABASE neo4j SET DEFAULT LANGUAGE CYPHER 25")
         yield connection
 

@@ -6,7 +6,7 @@ import stat
 import numpy as np
 import polars as pl
 import pytest
-from whyldr.atomic_output import replacing
+from whyldr.atomic_output import replace_atomically
 from whyldr.errors import InvalidError
 from whyldr.service.exports import exports
 
@@ -29,7 +29,7 @@ FOREIGN_WRITERS = {
 
 
 def write_output(path, text="new", kind=None):
-    with replacing(path, kind) as temporary_path:
+    with replace_atomically(path, kind) as temporary_path:
         temporary_path.write_text(text)
 
 
@@ -39,13 +39,13 @@ def test_foreign_file_is_refused(tmp_path, name, kind, content):
     with (tmp_path / name).open("wb") as file:
         FOREIGN_WRITERS[content](file)
     expected = (tmp_path / name).read_bytes()
-    with pytest.raises(InvalidError, match=f"is not {kind.description}"), replacing(tmp_path / name, kind):
+    with pytest.raises(InvalidError, match=f"is not {kind.description}"), replace_atomically(tmp_path / name, kind):
         pytest.fail("the work started")
     assert (tmp_path / name).read_bytes() == expected
 
 
 def test_foreign_file_created_during_write_is_kept(tmp_path):
-    with pytest.raises(InvalidError), replacing(tmp_path / "out.csv", exports.LISTS):
+    with pytest.raises(InvalidError), replace_atomically(tmp_path / "out.csv", exports.LISTS):
         (tmp_path / "out.csv").write_text("thesis")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["thesis"]
 
@@ -56,7 +56,7 @@ def test_mode_and_symlink_are_kept(tmp_path, name, mode):
     (target := tmp_path / "target").write_text("old")
     target.chmod(mode)
     (tmp_path / "link.csv").symlink_to("target")
-    with replacing(tmp_path / name) as temporary_path:
+    with replace_atomically(tmp_path / name) as temporary_path:
         temporary_path.write_text("new")
         assert stat.S_IMODE(temporary_path.stat().st_mode) == 0o600
         assert target.read_text() == "old"
@@ -66,7 +66,7 @@ def test_mode_and_symlink_are_kept(tmp_path, name, mode):
 
 def test_failed_write_keeps_old_file(tmp_path):
     write_output(tmp_path / "out", "old")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "out") as temporary_path:
+    with pytest.raises(KeyboardInterrupt), replace_atomically(tmp_path / "out") as temporary_path:
         temporary_path.write_text("partial")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

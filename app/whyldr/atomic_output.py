@@ -21,7 +21,7 @@ class OutputKind:
 
 
 @contextmanager
-def replacing(output_path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
+def replace_atomically(output_path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
     """Yields a temporary path, which replaces `output_path` unless the block raises.
 
     An existing file keeps its mode. A symlink stays, and its target is replaced.

@@ -42,10 +42,10 @@ class Settings(BaseSettings):
 
     def key(self, role: Literal["admin", "api"]) -> str:
         given = self.admin_key if role == "admin" else self.api_key
-        return given.get_secret_value() if given else stored_secret(self.home.expanduser() / f"{role}-key")
+        return given.get_secret_value() if given else ensure_secret(self.home.expanduser() / f"{role}-key")
 
 
-def stored_secret(path: Path) -> str:
+def ensure_secret(path: Path) -> str:
     """The secret in a file of mode 0600, generated on first use. Racing callers get the same one."""
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

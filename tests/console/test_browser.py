@@ -5,10 +5,10 @@ from urllib.parse import parse_qs, quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 from support.processes import Store, wait_until
-from whyldr.store.connection.database import queries
+from whyldr.store.connection.database import load_queries
 
 USER = "listener-12"
-EXAMPLES = queries("explore")
+EXAMPLES = load_queries("explore")
 AWKWARD_ID = 'r&b #1 100% c++ "it\'s" \\u0027 a\\b\\'
 SLOW_MS = 60_000
 

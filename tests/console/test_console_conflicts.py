@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 from support.processes import ADMIN_KEY, WORKED_EXAMPLE
 from whyldr.api import signin
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.store.records import jobs
 
 expect.set_options(timeout=20_000)
@@ -20,7 +20,7 @@ def test_stale_save_shows_error_and_clearing_can_be_cancelled(store, chromium):
         weight_input.fill("2")
 
         def save_first(route):  # any earlier, and the page would notice the version before the click
-            versions.save_weights(store.database, {"popular:UR": 5})
+            registry.save_weights(store.database, {"popular:UR": 5})
             route.continue_()
 
         page.route("**/admin/weights", save_first, times=1)
@@ -32,4 +32,4 @@ def test_stale_save_shows_error_and_clearing_can_be_cancelled(store, chromium):
         page.get_by_role("button", name="Clear manual weights").click()
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator(".job")).to_contain_text("Cancelled")
-    assert versions.require_active(store.database).version == 2
+    assert registry.require_active(store.database).version == 2

@@ -24,7 +24,7 @@ from whyldr.errors import ConflictError
 from whyldr.metapath.parser import parse_metapath
 from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods
 from whyldr.service.jobs import trainer
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.settings import Settings
 from whyldr.store.records import jobs
 
@@ -52,7 +52,7 @@ def page(chromium, served):
 @pytest.fixture
 def trained_version(sample, served):
     """The active version, which is activated again after the test."""
-    version = versions.require_active(sample.database)
+    version = registry.require_active(sample.database)
     yield version
     served.admin.post(f"/admin/models/{version.version}/activate").raise_for_status()
 
@@ -210,23 +210,23 @@ def test_playground_error_clears_with_its_condition(page):
 
 
 def test_version_from_another_process_updates_badge_and_legend(page, sample, trained_version):
-    name = max(trained_version.weights(), key=trained_version.weights().get)
-    weights = dict.fromkeys(trained_version.weights(), 0) | {name: 1}
-    version = versions.save_weights(sample.database, weights)
+    name = max(trained_version.get_weights(), key=trained_version.get_weights().get)
+    weights = dict.fromkeys(trained_version.get_weights(), 0) | {name: 1}
+    version = registry.save_weights(sample.database, weights)
     expect(page.locator(".top .badge")).to_have_text(f"Version {version.version}")
     expect(page.locator(".list .legend li")).to_have_text([name])
 
 
 def test_weight_edit_survives_navigation_and_another_version(page, sample, trained_version):
     page.goto("/#/weights")
-    name = next(iter(trained_version.weights()))
+    name = next(iter(trained_version.get_weights()))
     weight_input = page.get_by_label(f"Exact α of {name}", exact=True)
     weight_input.fill("2")
     listed(page).first.click()
     expect(get_region(page, "Profile")).to_be_visible()
     page.go_back()
     expect(weight_input).to_have_value("2.000")
-    version = versions.save_weights(sample.database, {name: -0.0001})
+    version = registry.save_weights(sample.database, {name: -0.0001})
     expect(weight_input).to_have_value("0.000")
     button(page, f"Apply to version {version.version}").click()
     expect(weight_input).to_have_value("2.000")
@@ -286,7 +286,7 @@ def test_rollback_restores_the_preset(page, trained_version):
 
 
 def test_comparison_survives_reload(page, sample, served, trained_version):
-    version = versions.save_weights(sample.database, {next(iter(trained_version.weights())): -5}).version
+    version = registry.save_weights(sample.database, {next(iter(trained_version.get_weights())): -5}).version
     page.goto("/#/models")
     expect(page.get_by_role("row", name=re.compile(f"^Version {version} "))).to_contain_text(
         re.compile(f"Weights edited, from version {trained_version.version}.*Discovered metapaths.*manual α")

@@ -11,7 +11,7 @@ import httpx
 import psutil
 from support.processes import ADMIN_KEY, API_KEY, WORKED_EXAMPLE, command, serving, wait_until
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 
 
 def test_help_imports_no_numeric_stack():
@@ -94,7 +94,7 @@ def test_kills_under_load_lose_no_write_and_fail_no_read(tmp_path):
     env = {"WHYLDR_HOME": str(tmp_path), "WHYLDR_ADMIN_KEY": ADMIN_KEY, "WHYLDR_API_KEY": API_KEY}
     (tmp_path / "table.csv").write_text(WORKED_EXAMPLE)
     with ExitStack() as stack:
-        database = stack.enter_context(connected(Settings(home=tmp_path)))
+        database = stack.enter_context(connect_database(Settings(home=tmp_path)))
         assert command(env, "load", tmp_path / "table.csv").returncode == command(env, "train").returncode == 0
         served = stack.enter_context(serving(env, "serve", "--workers", 2))
         traffic = Traffic(served.url)

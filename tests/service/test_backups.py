@@ -16,7 +16,7 @@ from whyldr.cli.commands import app
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 from whyldr.store.data import writes
 from whyldr.store.records import metadata
 
@@ -48,7 +48,7 @@ def test_backup_reset_and_restore(tmp_path):
     home, backup = tmp_path / "home", tmp_path / "store.tar"
     settings = Settings(home=home)
     (table := tmp_path / "table.csv").write_text(WORKED_EXAMPLE)
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         run(home, "load", table)
         run(home, "train", "--preset", "h")
         database.query("CREATE INDEX notes FOR (n:Note) ON n.text")
@@ -67,14 +67,14 @@ def test_backup_reset_and_restore(tmp_path):
 
     run(home, "db", "restore", backup, "--yes")
     assert any(settings.models.iterdir())
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         assert describe_graph(database) == expected_graph
         assert lists(home) == before
         assert all(answer["items"] for answer in before)
         assert {"notes", "whyldr_key_User"} <= {row["name"] for row in database.query("SHOW INDEXES YIELD name")}
 
     assert "untouched" in run(home, "db", "reset", "--yes")
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         assert database.query("MATCH (n:Note) RETURN n.text AS text") == [{"text": "mine"}]
         assert metadata.read_state(database).schema is None
         assert metadata.holds_others_data(database)  # so a second reset keeps it too
@@ -83,7 +83,7 @@ def test_backup_reset_and_restore(tmp_path):
 def test_backup_with_a_dump_restores(tmp_path):
     """As whyldr 0.1 wrote it."""
     settings = Settings(home=(home := tmp_path / "home"))
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         fixture = restore_fixture(Store(home, database), "format-1")
     with (tmp_path / "neo4j.dump").open("wb") as file:
         write_dump(settings, file)
@@ -91,7 +91,7 @@ def test_backup_with_a_dump_restores(tmp_path):
         archive.add(tmp_path / "neo4j.dump", "neo4j.dump")
         archive.add(settings.models, "models")
     run(tmp_path / "other", "db", "restore", backup_path, "--yes")
-    with connected(Settings(home=tmp_path / "other")) as database:
+    with connect_database(Settings(home=tmp_path / "other")) as database:
         check_lists(get_lists(Store(tmp_path / "other", database), fixture["lists"]), fixture["lists"])
 
 

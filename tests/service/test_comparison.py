@@ -9,7 +9,7 @@ from whyldr.errors import ConflictError, InvalidError, NotFoundError
 from whyldr.learning.comparison import compare_models
 from whyldr.service.jobs import trainer
 from whyldr.service.serving import runtime
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.settings import Settings
 
 
@@ -18,7 +18,7 @@ def load_events(store, *arguments, **options):
 
 
 def run_retraining(store):
-    request = trainer.TrainingRequest(cause=versions.RETRAIN)
+    request = trainer.TrainingRequest(cause=registry.RETRAIN)
     job_id = trainer.enqueue_job(store.database, request)
     return trainer.run_job(store.database, Settings(home=store.home), job_id, request, lambda step: None)
 
@@ -58,7 +58,7 @@ def test_trial_is_listed_compared_and_activated(trained, monkeypatch):
     assert trained.json("recommend", "u1")["model"] == 1
     assert count_due_retrainings(trained, monkeypatch) == 1
     weights = dict.fromkeys(trained.json("status")["model"]["weights"], 0.0) | {"popular:UR": 1.0}
-    versions.save_weights(trained.database, weights)
+    registry.save_weights(trained.database, weights)
     assert [
         (each["cause"], each["based_on"], each["preset"], each["activated"])
         for each in trained.json("models", "list")["models"]
@@ -91,7 +91,7 @@ def test_invalid_comparison_is_refused(store):
 def test_worse_retraining_is_kept_inactive_and_not_repeated(trained, monkeypatch):
     load_events(trained, range(200, 220))
     assert run_retraining(trained).activated
-    versions.save_weights(trained.database, {"popular:UR": 0.0})
+    registry.save_weights(trained.database, {"popular:UR": 0.0})
     load_events(trained, range(220), seed=1, event_count=40, is_noise=True)
     rejected = run_retraining(trained)
     status = trained.json("status")

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from support.processes import WORKED_EXAMPLE, Store, wait_until
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 from whyldr.store.records import jobs, metadata, models
 
 # `whyldr train`, with a step that reports no progress and lasts until the file argv[1] exists.
@@ -70,7 +70,7 @@ def test_cancelling_stops_running_and_queued_processes(loaded, stack):
     wait_until(lambda: not psutil.pid_exists(queued_pid))
     assert served.admin.post("/admin/jobs/1/cancel").is_success
     assert running.wait(30) == 1 and "Job 1 was cancelled" in running.stderr.read()
-    assert get_states(loaded) == ["cancelled", "cancelled"] and not versions.read_versions(loaded.database)
+    assert get_states(loaded) == ["cancelled", "cancelled"] and not registry.read_versions(loaded.database)
 
     loaded.run("train", "--preset", "h")
     statuses = [served.admin.post(f"/admin/jobs/{job_id}/cancel").status_code for job_id in (1, 3, 4)]
@@ -100,7 +100,7 @@ def test_heartbeat_timeout_counts_only_time_in_which_neo4j_answers(loaded, state
 
 @pytest.mark.parametrize(("failure", "seconds"), [("freeze", 24), ("freeze", 55), ("crash", 0)])
 def test_jobs_survive_a_neo4j_outage(tmp_path, stack, failure, seconds):
-    store = Store(tmp_path, stack.enter_context(connected(Settings(home=tmp_path))))
+    store = Store(tmp_path, stack.enter_context(connect_database(Settings(home=tmp_path))))
     store.load(WORKED_EXAMPLE)
     processes = [start_blocked_training(store, stack) for _ in range(3)]
     # This test started that Neo4j, whose command line names the test's own home.
@@ -147,11 +147,11 @@ def test_reads_see_whole_records_during_writes_and_deletions(loaded, monkeypatch
     def write_and_delete():
         for _ in range(40):
             jobs.cancel_job(database, jobs.create_job(database, "train"))
-            models.delete_models(database, [versions.save_weights(database, {}).version - 1])
+            models.delete_models(database, [registry.save_weights(database, {}).version - 1])
 
     with ThreadPoolExecutor(1) as pool:
         writer = pool.submit(write_and_delete)
         while not writer.done():
-            assert all(set(version.weights()) == names for version in versions.read_versions(database))
+            assert all(set(version.get_weights()) == names for version in registry.read_versions(database))
             assert set(get_states(loaded)) <= set(jobs.STATES)
         writer.result()

@@ -15,7 +15,7 @@ from whyldr.ingest.sources import read_source
 from whyldr.neo4j_server import is_new_home, stop_server
 from whyldr.service.loading import loading, offline_import
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 from whyldr.store.data import import_files
 from whyldr.store.data.import_files import NotImportableError
 from whyldr.store.records import metadata
@@ -131,22 +131,22 @@ def test_import_gives_the_graph_of_a_transactional_load(store, settings, dataset
     monkeypatch.setattr(import_files, "PARTITION_ROWS", 2)
     metadata.delete_metadata(store.database)  # drops other tests' constraints
     expected_counts = store.json("load", dataset_path)
-    with connected(settings) as database:  # an empty database whose server is then idle
+    with connect_database(settings) as database:  # an empty database whose server is then idle
         database.query("CREATE USER visitor SET PASSWORD 'for-this-test'")
         assert "another command" in get_import_error(settings, dataset_path)
         database.query("CREATE INDEX mine FOR (n:Note) ON n.text")
     assert "nodes or indexes" in get_import_error(settings, dataset_path)
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         database.query("DROP INDEX mine")
         database.query("CREATE (:Note)")
     assert "nodes or indexes" in get_import_error(settings, dataset_path)
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         assert database.query("MATCH (n:Note) DELETE n RETURN count(*) AS count") == [{"count": 1}]
 
     result = run_command("load", dataset_path, "--json")
     assert "offline importer" in result.stderr and "instead" not in result.stderr
     assert json.loads(result.stdout) == expected_counts
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         assert read_everything(database) == read_everything(store.database)
         assert list_constraints(database) == list_constraints(store.database)
         assert not metadata.holds_others_data(database)
@@ -179,7 +179,7 @@ def test_interrupted_import_can_be_repeated(store, settings, dataset_path, monke
     assert "offline" not in run_command("load", dataset_path).stderr
     metadata.delete_metadata(store.database)
     store.run("load", dataset_path)
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         assert read_everything(database) == read_everything(store.database)
         assert list_constraints(database) == list_constraints(store.database)
     assert not (settings.home / "neo4j/draft").exists()

@@ -7,7 +7,7 @@ from support.comparison import generate_events
 from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError
 from whyldr.service.jobs import trainer
-from whyldr.service.versions import snapshots, versions
+from whyldr.service.versions import registry, snapshots
 from whyldr.service.versions.model_files import open_active_model
 from whyldr.settings import Settings
 from whyldr.store.records import jobs, metadata
@@ -26,7 +26,7 @@ def test_replica_without_files_serves_the_same_lists(store, tmp_path_factory, mo
     load_tagged_events(store, range(100))
     name = next(iter(store.json("train")["weights"]))
     if has_manual_weights:
-        versions.save_weights(store.database, {name: 3.0})
+        registry.save_weights(store.database, {name: 3.0})
     load_tagged_events(store, range(90, 200), seed=1)
     store.load("user,item,tag,time\nu3,new,t1,1700000000\n")
     replica = replace(store, home=tmp_path_factory.mktemp("replica"))
@@ -48,7 +48,7 @@ def test_snapshots_are_deleted_with_their_version_or_job(store):
     with pytest.raises(ConflictError, match="cancelled"):
         trainer.run_job(store.database, Settings(home=store.home), job_id, request, cancel_at_last_step)
     store.run("train", WHYLDR_KEEP_VERSIONS="1")
-    assert store.database.query(SNAPSHOT_NAMES) == [{"files": versions.require_active(store.database).files}]
+    assert store.database.query(SNAPSHOT_NAMES) == [{"files": registry.require_active(store.database).files}]
 
 
 def test_every_discovered_component_can_be_removed_and_added_again(store):
@@ -67,7 +67,7 @@ def test_every_discovered_component_can_be_removed_and_added_again(store):
         store.run("metapaths", "add", component.name)
         assert component.name not in store.json("metapaths", "remove", component.name)["weights"]
         store.run("metapaths", "add", component.name)
-        assert component in [part.get_component() for part in versions.require_active(store.database).kept()]
+        assert component in [part.get_component() for part in registry.require_active(store.database).list_kept()]
 
 
 def test_preview_sees_rows_and_relations_loaded_since_the_training(store):

@@ -7,8 +7,8 @@ from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError
 from whyldr.service.jobs import trainer
 from whyldr.service.serving import runtime
-from whyldr.service.versions import versions
-from whyldr.service.versions.versions import Version
+from whyldr.service.versions import registry
+from whyldr.service.versions.registry import Version
 from whyldr.settings import Settings
 from whyldr.store.records import jobs, models
 
@@ -23,12 +23,12 @@ def trained(store):
 
 
 def save_manual_weights(store):
-    names = versions.require_active(store.database).weights()
-    return versions.save_weights(store.database, {name: index - 1.0 for index, name in enumerate(names)}).weights()
+    names = registry.require_active(store.database).get_weights()
+    return registry.save_weights(store.database, {name: index - 1.0 for index, name in enumerate(names)}).get_weights()
 
 
 def get_version_numbers(store):
-    return [version.version for version in versions.read_versions(store.database)]
+    return [version.version for version in registry.read_versions(store.database)]
 
 
 def test_training_changes_only_the_given_options(trained):
@@ -41,7 +41,7 @@ def test_training_changes_only_the_given_options(trained):
         (["train", "--budget", 1], ("hm", 0, 1)),
     ]:
         trained.run(*arguments)
-        recipe = versions.require_active(trained.database).recipe
+        recipe = registry.require_active(trained.database).recipe
         assert (recipe.preset, recipe.seed, recipe.budget) == expected
 
 
@@ -67,15 +67,15 @@ def test_manual_weights_survive_every_command_until_cleared(trained):
 def test_manual_weights_survive_a_schema_change(store):
     store.load("user,item\nAnn,a\nAnn,b\nBo,b\nBo,c\n")
     store.run("train", "--preset", "h")
-    manual, schema = save_manual_weights(store), versions.require_active(store.database).graph
+    manual, schema = save_manual_weights(store), registry.require_active(store.database).graph
     store.load(WORKED_EXAMPLE)
     assert list(store.json("train")["weights"].values()) == list(manual.values())
-    assert versions.require_active(store.database).graph != schema
+    assert registry.require_active(store.database).graph != schema
 
 
 def test_removing_the_last_nonzero_manual_weight_is_refused(trained):
-    weights = dict.fromkeys(versions.require_active(trained.database).weights(), 0.0) | {"popular:UR": 1.0}
-    versions.save_weights(trained.database, weights)
+    weights = dict.fromkeys(registry.require_active(trained.database).get_weights(), 0.0) | {"popular:UR": 1.0}
+    registry.save_weights(trained.database, weights)
     with pytest.raises(ConflictError, match="--clear-weights"):
         trained.run("metapaths", "remove", "popular:UR")
 
@@ -112,11 +112,11 @@ def test_finishing_job_does_not_override_an_admin(trained, action, step):
                 save_manual_weights(trained)
             if "roll back" in action:
                 models.activate_model(database, 2 if "save" in action else 1)
-            chosen.append(versions.require_active(database).version)
+            chosen.append(registry.require_active(database).version)
 
     job_id = trainer.enqueue_job(database, request)
     result = trainer.run_job(database, Settings(home=trained.home), job_id, request, act_as_admin)
-    assert not result.activated and [versions.require_active(database).version] == chosen
+    assert not result.activated and [registry.require_active(database).version] == chosen
     models.activate_model(database, result.version)
     assert trained.json("recommend", "Carol")["model"] == result.version
 
@@ -129,7 +129,7 @@ def test_pruning_keeps_the_newest_trained_and_the_last_active_until_a_purge(trai
         save_manual_weights(trained)
     models.activate_model(trained.database, 3)
     save_manual_weights(trained)
-    versions.prune_versions(trained.database, settings)
+    registry.prune_versions(trained.database, settings)
     assert get_version_numbers(trained) == [9, 8, 3, 2]
 
     trained.run("train", WHYLDR_KEEP_VERSIONS="1")
@@ -148,7 +148,7 @@ def test_retention_holds_for_any_history(actions, keep_versions):
         now += 3 * DAY if action == "wait" else 1
         chosen = active
         if action in ("train", "save"):
-            cause, chosen = versions.WEIGHTS_SET if action == "save" else action, number
+            cause, chosen = registry.WEIGHTS_SET if action == "save" else action, number
             stored[number] = Version.model_construct(version=number, cause=cause, created=now)
             newest_trained = number if action == "train" else newest_trained
         elif action != "wait":
@@ -158,11 +158,11 @@ def test_retention_holds_for_any_history(actions, keep_versions):
         active = chosen
         is_recent = last_active in stored and now - stored[last_active].deactivated < settings.keep_days * DAY
         protected = {active, newest_trained} | ({last_active} if is_recent and keep_versions > 1 else set())
-        for expired in versions.select_expired(list(reversed(stored.values())), active, settings, now):
+        for expired in registry.select_expired(list(reversed(stored.values())), active, settings, now):
             del stored[expired]
         assert protected <= stored.keys() and len(stored.keys() - protected) <= keep_versions
     much_later = now + (settings.keep_days + 1) * DAY
-    expired = versions.select_expired(list(reversed(stored.values())), active, settings, much_later)
+    expired = registry.select_expired(list(reversed(stored.values())), active, settings, much_later)
     assert stored.keys() - set(expired) <= {active, newest_trained, max(stored)}
 
 

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from whyldr.errors import InvalidError, UnavailableError
-from whyldr.neo4j_server import running
+from whyldr.neo4j_server import use_server
 from whyldr.settings import Settings
 from whyldr.store.connection import driver_errors
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 
 both_schemes = pytest.mark.parametrize("scheme", ["bolt", "neo4j"])
 
@@ -23,7 +23,7 @@ def get_connection_error(uri, password="secret", **settings):
     start_time = time.monotonic()
     with (
         pytest.raises((InvalidError, UnavailableError)) as failure,
-        connected(Settings(NEO4J_URI=uri, NEO4J_PASSWORD=password, **settings)) as database,
+        connect_database(Settings(NEO4J_URI=uri, NEO4J_PASSWORD=password, **settings)) as database,
     ):
         database.ping()
     assert time.monotonic() - start_time < 15
@@ -94,7 +94,9 @@ def test_wrong_setting_is_named(database, scheme):
 
 
 def test_default_database_is_the_home_database(database):
-    with connected(Settings(NEO4J_URI=database.address.uri, NEO4J_PASSWORD=database.address.password)) as external:
+    with connect_database(
+        Settings(NEO4J_URI=database.address.uri, NEO4J_PASSWORD=database.address.password)
+    ) as external:
         assert external.address.database is None
         assert external.query("CALL db.info() YIELD name RETURN name") == [{"name": "neo4j"}]
         assert "db=" not in external.link("RETURN 1")
@@ -102,5 +104,5 @@ def test_default_database_is_the_home_database(database):
 
 def test_aura_uses_the_hosted_browser():
     # `running` only parses the URI, and opens no connection.
-    with running(Settings(NEO4J_URI="neo4j+s://example.databases.neo4j.io", NEO4J_PASSWORD="secret")) as address:
+    with use_server(Settings(NEO4J_URI="neo4j+s://example.databases.neo4j.io", NEO4J_PASSWORD="secret")) as address:
         assert address.browser == "https://browser.neo4j.io/"

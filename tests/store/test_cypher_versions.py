@@ -7,7 +7,7 @@ from whyldr.graph.changes import Change
 from whyldr.metapath import cypher, parser
 from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
-from whyldr.store.connection.database import queries
+from whyldr.store.connection.database import load_queries
 from whyldr.store.data import discovery, reads, writes
 from whyldr.store.records import metadata
 
@@ -50,6 +50,6 @@ def test_generated_queries_give_equal_results(store, monkeypatch):
 @pytest.mark.parametrize("version", [5, 25])
 def test_stored_queries_compile(database, version):
     for path in CYPHER.glob("*.cypher"):
-        for name, text in queries(path.stem).items():
+        for name, text in load_queries(path.stem).items():
             for statement in text.split(";") if name == "constraints" else [text]:
                 database.query(f"CYPHER {version} EXPLAIN {statement}")

@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 from whyldr.api.serving import free_port
 from whyldr.cli.commands import app
-from whyldr.neo4j_server import running, stopped
+from whyldr.neo4j_server import use_server, use_stopped_server
 from whyldr.neo4j_server.admin import run_admin_tool
 from whyldr.store.connection.database import Database
 
@@ -149,11 +149,11 @@ def dask_cluster(folder):
 
 def write_dump(settings, file):
     """As the backups of whyldr 0.1 hold it. A start recovers a server that was killed."""
-    with stopped(settings):  # waits for the killed server's supervisor, which `running` would join
+    with use_stopped_server(settings):  # waits for the killed server's supervisor, which `running` would join
         pass
-    with running(settings):
+    with use_server(settings):
         pass
-    with stopped(settings) as directory:
+    with use_stopped_server(settings) as directory:
         error_text = run_admin_tool(settings, directory, "dump", "--to-stdout", stdout=file)
     assert error_text is None, error_text
 

@@ -19,7 +19,7 @@ from whyldr.service.inspection import inspection
 from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
 from whyldr.service.jobs import background, trainer
 from whyldr.service.serving.requests import Body, Number, Text
-from whyldr.service.versions import comparison, versions
+from whyldr.service.versions import comparison, registry
 from whyldr.store.records import jobs, metadata, models
 
 router = APIRouter(
@@ -71,7 +71,7 @@ class NewComparison(Body, frozen=True):
 @router.get("/metapaths")
 def metapaths(service: Served) -> answers.Metapaths:
     """The active model's components, and the candidates that were dropped."""
-    version = versions.require_active(service.database)
+    version = registry.require_active(service.database)
     return answers.Metapaths(model=version.version, metapaths=list(version.parts))
 
 
@@ -91,7 +91,7 @@ def add_metapath(body: NewMetapath, service: Served) -> answers.Queued:
 def remove_metapath(name: Segment, service: Served) -> answers.Queued:
     """By the component's name, or its path. Later trainings leave it out too, until it is added again."""
     return answers.Queued(
-        job=service.submit_job(trainer.make_remove_request(name, versions.require_active(service.database)))
+        job=service.submit_job(trainer.make_remove_request(name, registry.require_active(service.database)))
     )
 
 
@@ -111,17 +111,17 @@ def preview_metapath(body: NewMetapath, service: Served) -> answers.Preview:
 @router.get("/weights")
 def weights(service: Served) -> answers.Weights:
     """The stored α."""
-    version = versions.require_active(service.database)
-    return answers.Weights(model=version.version, weights=version.weights())
+    version = registry.require_active(service.database)
+    return answers.Weights(model=version.version, weights=version.get_weights())
 
 
 @router.put("/weights")
 def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
     """Makes a new version with these α, and activates it. Later trainings keep them until they are cleared."""
-    version = versions.save_weights(service.database, body.weights, body.model)
+    version = registry.save_weights(service.database, body.weights, body.model)
     service.reload_model()
-    versions.prune_versions(service.database, service.settings)
-    return answers.Weights(model=version.version, weights=version.weights())
+    registry.prune_versions(service.database, service.settings)
+    return answers.Weights(model=version.version, weights=version.get_weights())
 
 
 @router.delete("/weights", status_code=202)

@@ -31,7 +31,7 @@ from whyldr.errors import ConflictError, DamagedFilesError, InvalidError, NotFou
 from whyldr.service import logs
 from whyldr.service.serving.runtime import Service
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 
 _STATUS = {DamagedFilesError: 503, InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 # A thread's longest turn with the GIL. The event loop waits for several turns in each request.
@@ -112,7 +112,7 @@ def create() -> ASGIApp:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with connected(app.state.settings, fail_fast=True) as database:
+    with connect_database(app.state.settings, fail_fast=True) as database:
         app.state.service = Service(app.state.settings, database)
         with app.state.service.running():
             yield

@@ -13,7 +13,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from whyldr.service.serving.runtime import Service
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.store.records import jobs
 
 _BUCKETS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2, 10)
@@ -36,7 +36,7 @@ class Activity(NamedTuple):
 
 def read_activity(service: Service) -> Activity:
     job_counts = Tally(job["state"] for job in jobs.read_jobs(service.database))
-    return Activity(job_counts, bool(versions.find_rejected(versions.read_versions(service.database))))
+    return Activity(job_counts, bool(registry.find_rejected(registry.read_versions(service.database))))
 
 
 class Report(Collector):

@@ -7,12 +7,12 @@ import sys
 def main() -> None:
     gc.set_threshold(100_000)  # or much of a short command goes on searching its imports for garbage
     from whyldr.cli.commands import app
-    from whyldr.cli.terminal import explained
+    from whyldr.cli.terminal import describe_error
 
     try:
         app(prog_name="whyldr")
     except Exception as error:
-        if (message := explained(error)) is None:
+        if (message := describe_error(error)) is None:
             raise
         sys.exit(f"Error: {message}")
     finally:

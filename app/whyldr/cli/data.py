@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whyldr.cli.terminal import Json, opened, say, show, table
+from whyldr.cli.terminal import Json, format_table, open_database, print_message, print_result
 from whyldr.errors import ConflictError, InvalidError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def init(
     if from_neo4j:
         from whyldr.service.loading import loading
 
-        with opened() as (database, _):
+        with open_database() as (database, _):
             text = loading.draft_from_neo4j(database)
         folder.mkdir(parents=True, exist_ok=True)
     else:
@@ -100,7 +100,7 @@ def load(
             is_filled = not loading.row_count(contents)
             contents.notes.extend(discovery.check(connection.open(), contents.schema, filled=is_filled))
         for note in contents.notes:
-            say(note)
+            print_message(note)
         if sync:
             sync_source(
                 connection.open(),
@@ -121,19 +121,23 @@ def load(
                 connection.open(), "load", source_name, loading.row_count(contents), contents.notes
             )
             for other_source in metadata.read_state(connection.open()).loading:
-                say(f"The load of {other_source} has not finished. If it was killed, run `whyldr db abandon-loads`.")
+                print_message(
+                    f"The load of {other_source} has not finished. If it was killed, run `whyldr db abandon-loads`."
+                )
         from_tables = dry_run and (loading.row_count(contents) or not contents.in_place)
         counts = loading.counts(contents) if from_tables else count_elements(connection.open(), contents.schema)
     for name, count in loading.counts(contents)["edges"].items() if stored_schema and not dry_run else ():
         if (surplus := counts["edges"][name] - count) > 0:
-            say(f"{name}: stored edges that this source lacks: {surplus:,}. They stay; --sync would delete them.")
+            print_message(
+                f"{name}: stored edges that this source lacks: {surplus:,}. They stay; --sync would delete them."
+            )
     letters = {node.label: node.letter for node in contents.schema.types}
     result = counts | {"letters": letters, "target": contents.schema.target, "notes": contents.notes}
     ending = "Nothing was written." if dry_run else "Next, run `whyldr train`."
-    show(
+    print_result(
         result,
         as_json,
-        lambda _: f"{counted(result)}\n\nTarget: {', '.join(contents.schema.target)}. {ending}",
+        lambda _: f"{format_counts(result)}\n\nTarget: {', '.join(contents.schema.target)}. {ending}",
     )
 
 
@@ -150,12 +154,12 @@ def _try_offline_import(connection: LazyConnection, source: str, contents: Conte
 
     if not offline_import.is_import_faster(connection.settings, contents):
         return False
-    say("Loading with Neo4j's offline importer.")
+    print_message("Loading with Neo4j's offline importer.")
     connection.close()
     try:
         offline_import.import_contents(connection.settings, source, contents)
     except NotImportableError as error:
-        say(f"Loading in transactions instead: {error}.")
+        print_message(f"Loading in transactions instead: {error}.")
         return False
     offline_import.finish_import(connection.open(), source, contents)
     return True
@@ -177,19 +181,25 @@ def sync_source(
 
     plan = sync.plan_sync(database, contents, export_time)
     for note in plan.notes:
-        say(note)
+        print_message(note)
     rows = [(name, *counts.values()) for name, counts in plan.counts.items()]
     result = {"changes": plan.counts, "large_deletions": plan.large_deletions, "notes": contents.notes + plan.notes}
-    show(result, as_json, lambda _: table(["Type or relation", "Added", "Changed", "Deleted", "Kept (HTTP)"], rows))
+    print_result(
+        result,
+        as_json,
+        lambda _: format_table(["Type or relation", "Added", "Changed", "Deleted", "Kept (HTTP)"], rows),
+    )
     if dry_run:
-        say(" ".join([*(f"Deleting {each} needs --yes." for each in plan.large_deletions), "Nothing was written."]))
+        print_message(
+            " ".join([*(f"Deleting {each} needs --yes." for each in plan.large_deletions), "Nothing was written."])
+        )
         return
     if not is_confirmed:
         plan.check_deletions()
     with show_progress("Syncing", plan.count_writes()) as advance:
         sync.apply_sync(database, source, contents, plan, advance)
     load_reports.save_report(database, "sync", source, loading.row_count(contents), contents.notes + plan.notes)
-    say("The store matches the source.")
+    print_message("The store matches the source.")
 
 
 @contextmanager
@@ -204,7 +214,7 @@ def show_progress(description: str, total: int) -> Iterator[Callable[[int], None
         yield lambda count: progress.advance(bar, count)
 
 
-def counted(counts: dict[str, Any]) -> str:
+def format_counts(counts: dict[str, Any]) -> str:
     letters = counts["letters"]
     rows = [(f"{label} ({letters[label]})", count) for label, count in counts["nodes"].items()]
-    return table(["Type or relation", "Count"], [*rows, *counts["edges"].items()])
+    return format_table(["Type or relation", "Count"], [*rows, *counts["edges"].items()])

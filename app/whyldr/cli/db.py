@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from whyldr.cli.terminal import Json, opened, plain, say, show
+from whyldr.cli.terminal import Json, escape_controls, open_database, print_message, print_result
 
 app = typer.Typer(no_args_is_help=True, help="Run, back up, restore and reset whyldr's own Neo4j.")
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -14,10 +14,10 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 @app.command()
 def up() -> None:
     """Keep Neo4j running, for exploring in its Browser."""
-    with opened(allow_new_home=True) as (database, _):
+    with open_database(allow_new_home=True) as (database, _):
         database.ping()
         print(f"Neo4j is at {database.address.uri}, and its Browser at {database.address.browser}", flush=True)
-        say("`whyldr db credentials` prints the password. After Ctrl-C, Neo4j stops when idle.")
+        print_message("`whyldr db credentials` prints the password. After Ctrl-C, Neo4j stops when idle.")
         threading.Event().wait()
 
 
@@ -33,9 +33,9 @@ def down() -> None:
 @app.command()
 def credentials(as_json: Json = False) -> None:
     """Where Neo4j is, and how to log in."""
-    with opened(allow_new_home=True) as (database, _):
+    with open_database(allow_new_home=True) as (database, _):
         found = {name: getattr(database.address, name) for name in ("uri", "browser", "username", "password")}
-    show(found, as_json, lambda _: "\n".join(f"{name:9} {value}" for name, value in found.items()))
+    print_result(found, as_json, lambda _: "\n".join(f"{name:9} {value}" for name, value in found.items()))
 
 
 @app.command()
@@ -44,13 +44,13 @@ def abandon_loads() -> None:
     from whyldr.store.data import writes
     from whyldr.store.records import metadata
 
-    with opened() as (database, _):
+    with open_database() as (database, _):
         state = metadata.read_state(database)
         if state.loading and state.schema and not state.schema.existing:  # an offline import adds constraints last
             metadata.create_store(database)
             writes.create_key_constraints(database, state.schema.types)
         sources = metadata.abandon_loads(database)
-    lines = [f"Abandoned the load of {plain(source)}. The rows that it wrote stay." for source in sources]
+    lines = [f"Abandoned the load of {escape_controls(source)}. The rows that it wrote stay." for source in sources]
     print("\n".join(lines) or "No load is unfinished.")
 
 
@@ -72,4 +72,6 @@ def reset(yes: Yes = False) -> None:
     print("whyldr's records and models are gone. The data is untouched.")
     if not settings.neo4j_uri:
         data_directory = settings.home / "neo4j" / "data"
-        say(f"Not all of it came from whyldr. To erase it anyway, run `whyldr db down` and delete {data_directory}.")
+        print_message(
+            f"Not all of it came from whyldr. To erase it anyway, run `whyldr db down` and delete {data_directory}."
+        )

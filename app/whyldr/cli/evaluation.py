@@ -9,7 +9,7 @@ import typer
 
 from whyldr import limits
 from whyldr.cli.models import Seed
-from whyldr.cli.terminal import Json, opened, show, steps, table
+from whyldr.cli.terminal import Json, format_table, open_database, print_result, show_progress
 
 
 class Split(StrEnum):
@@ -32,7 +32,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure H, HM, the default model and each component, by the paper's protocol. Changes no model."""
-    from whyldr.atomic_output import replacing
+    from whyldr.atomic_output import replace_atomically
     from whyldr.learning.evaluation import EvaluationPlan
     from whyldr.service.evaluation import evaluation
     from whyldr.service.evaluation.report import page
@@ -43,17 +43,18 @@ def evaluate(
         if details:
             details.mkdir(parents=True, exist_ok=True)
             detail_paths = {
-                name: stack.enter_context(replacing(details / name, kind)) for name, kind in exports.DETAILS.items()
+                name: stack.enter_context(replace_atomically(details / name, kind))
+                for name, kind in exports.DETAILS.items()
             }
-        report_path = report and stack.enter_context(replacing(report, exports.REPORT))
-        with opened() as (database, _), steps() as progress:
+        report_path = report and stack.enter_context(replace_atomically(report, exports.REPORT))
+        with open_database() as (database, _), show_progress() as progress:
             result = evaluation.evaluate_store(database, EvaluationPlan(core, k, seed, split.value), progress)
         if report_path:
             report_path.write_text(page(result.figures), "utf-8")
         if details:
             for name, frame in evaluation.build_details(result).items():
                 exports.write_table(frame, detail_paths[name])
-    show(result.figures, as_json, _in_words)
+    print_result(result.figures, as_json, _in_words)
 
 
 def _in_words(figures: dict[str, Any]) -> str:
@@ -64,7 +65,7 @@ def _in_words(figures: dict[str, Any]) -> str:
         "The {core}-core has {users:,} users, {items:,} items and {pairs:,} pairs. ".format(**figures)
         + "The split is {split}. ± is across folds.".format(**figures),
         _measures("Model", models),
-        table(["NDCG@10 by the user's pairs", *groups], activity),
+        format_table(["NDCG@10 by the user's pairs", *groups], activity),
         _measures("Component alone", figures["components"]),
         *(_measures(f"Recommending {task}", each) for task, each in figures["tasks"].items()),
     ]
@@ -76,4 +77,4 @@ def _measures(title: str, models: dict[str, Any]) -> str:
         (name, m["ndcg"], m["spread"]["ndcg"], m["precision"][-1], m["recall"][-1], m["coverage"], m["novelty"])
         for name, m in sorted(models.items(), key=lambda named: -named[1]["ndcg"])
     ]
-    return table([title, "NDCG@10", "±", "Precision@10", "Recall@10", "Coverage", "Novelty"], rows)
+    return format_table([title, "NDCG@10", "±", "Precision@10", "Recall@10", "Coverage", "Novelty"], rows)

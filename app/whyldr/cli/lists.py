@@ -9,7 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from whyldr.cli.list_options import add_list_options
-from whyldr.cli.terminal import Json, Scheduler, opened, plain, say, show, table
+from whyldr.cli.terminal import (
+    Json,
+    Scheduler,
+    escape_controls,
+    format_table,
+    open_database,
+    print_message,
+    print_result,
+)
 from whyldr.errors import InvalidError
 from whyldr.lists.options import ListOptions
 
@@ -82,7 +90,7 @@ def export(
     options: ListOptions,
 ) -> None:
     """Every user's list, with the columns user, item, rank and score."""
-    from whyldr.atomic_output import replacing
+    from whyldr.atomic_output import replace_atomically
     from whyldr.service.exports import exports
     from whyldr.service.jobs import cluster
     from whyldr.service.versions.model_files import open_recommender
@@ -92,7 +100,10 @@ def export(
     if not (out or to_neo4j):
         raise InvalidError("Give --out FILE, --to-neo4j, or both.")
     result: dict[str, Any] = {}
-    with replacing(out, exports.LISTS) if out else nullcontext() as draft, opened() as (database, settings):
+    with (
+        replace_atomically(out, exports.LISTS) if out else nullcontext() as draft,
+        open_database() as (database, settings),
+    ):
         if to_neo4j:  # before the lists are computed
             recommendations.check_writable(metadata.read_state(database).require_schema())
         recommender = open_recommender(database, settings)
@@ -106,7 +117,7 @@ def export(
             result["relationships"] = exports.write_relationships(database, recommender, lists, user_ids)
     lines = [f"Wrote {len(lists):,} rows to {out}."] if out else []
     lines += [f"Wrote {result['relationships']:,} RECOMMENDED relationships."] if to_neo4j else []
-    show(result, as_json, lambda _: "\n".join(lines))
+    print_result(result, as_json, lambda _: "\n".join(lines))
 
 
 def format_list(answer: dict[str, Any], offset: int = 0, max_contribution_count: int = 3) -> str:
@@ -122,12 +133,13 @@ def format_list(answer: dict[str, Any], offset: int = 0, max_contribution_count:
     columns = {name: values for name, values in columns.items() if name not in ("Id", "Reason") or any(values)}
     fields = list(items[0].get("properties", ()))
     field_columns = [_format_property_column(name, [item["properties"][name] for item in items]) for name in fields]
-    header, *lines = table([*columns, *fields], zip(*columns.values(), *field_columns, strict=True)).split("\n")
+    header, *lines = format_table([*columns, *fields], zip(*columns.values(), *field_columns, strict=True)).split("\n")
     for index, item in enumerate(items):
         entries = sorted(item.get("why", []), key=lambda entry: not entry["paths"])  # paths say more
         for entry in entries[:max_contribution_count]:
             lines[index] += (
-                f"\n    {entry['contribution']:+.3f}  {plain(entry['sentence'])} ({plain(entry['component'])})"
+                f"\n    {entry['contribution']:+.3f}  {escape_controls(entry['sentence'])} "
+                f"({escape_controls(entry['component'])})"
             )
         if rest := entries[max_contribution_count:]:
             lines[index] += f"\n    {sum(entry['contribution'] for entry in rest):+.3f}  from {len(rest)} more"
@@ -156,7 +168,7 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
 
     ids = read_user_ids(path, is_known)
     if unknown_ids := [id for id in ids if not is_known(id)]:
-        say(
+        print_message(
             f"{path.name}: unknown users, whose lists are not personal: {len(unknown_ids):,} of {len(ids):,}, "
             f"the first being {unknown_ids[0]!r:.60}."
         )
@@ -166,6 +178,6 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
 def _print_list(get_answer: Callable[[Any], dict[str, Any]], options: ListOptions, as_json: bool) -> None:
     from whyldr.service.versions.model_files import open_recommender
 
-    with opened() as (database, settings):
+    with open_database() as (database, settings):
         answer = get_answer(open_recommender(database, settings))
-    show(answer, as_json, lambda _: format_list(answer, options.offset))
+    print_result(answer, as_json, lambda _: format_list(answer, options.offset))

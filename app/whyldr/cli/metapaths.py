@@ -7,7 +7,7 @@ import typer
 
 from whyldr import limits
 from whyldr.cli import models
-from whyldr.cli.terminal import Json, opened, show, table
+from whyldr.cli.terminal import Json, format_table, open_database, print_result
 
 app = typer.Typer(no_args_is_help=True, help="List, add, remove and show metapaths.")
 Metapath = Annotated[str, typer.Argument(help="As UTR, User-[FRIEND]-User-Artist or User-Item-[NEXT]->Item@2visits.")]
@@ -16,10 +16,10 @@ Metapath = Annotated[str, typer.Argument(help="As UTR, User-[FRIEND]-User-Artist
 @app.command("list")
 def list_all(as_json: Json = False) -> None:
     """Each metapath's entropy, accuracy alone and α, and why it was kept or dropped."""
-    from whyldr.service.versions import versions
+    from whyldr.service.versions import registry
 
-    with opened() as (database, _):
-        version = versions.require_active(database)
+    with open_database() as (database, _):
+        version = registry.require_active(database)
     rows = [
         (
             p.task,
@@ -32,7 +32,9 @@ def list_all(as_json: Json = False) -> None:
         for p in sorted(version.parts, key=lambda part: (part.task, not part.kept))
     ]
     result = {"model": version.version, "metapaths": [part.model_dump() for part in version.parts]}
-    show(result, as_json, lambda _: table(["Task", "Component", "Entropy", "NDCG@10 alone", "α", "Why"], rows))
+    print_result(
+        result, as_json, lambda _: format_table(["Task", "Component", "Entropy", "NDCG@10 alone", "α", "Why"], rows)
+    )
 
 
 @app.command()
@@ -52,11 +54,11 @@ def add(
     from whyldr.service.versions.model_files import open_active_model
     from whyldr.store.records import metadata
 
-    with opened() as (database, settings):
+    with open_database() as (database, settings):
         request = trainer.make_add_request(
             path, method, k, metadata.read_state(database).require_schema(), open_active_model(database, settings)
         )
-        models.report(models.run(database, settings, request), as_json)
+        models.print_training(models.run_training(database, settings, request), as_json)
 
 
 @app.command()
@@ -65,11 +67,11 @@ def remove(
 ) -> None:
     """Remove a component, and learn α again, except for manual weights. Later trainings leave it out."""
     from whyldr.service.jobs import trainer
-    from whyldr.service.versions import versions
+    from whyldr.service.versions import registry
 
-    with opened() as (database, settings):
-        request = trainer.make_remove_request(name, versions.require_active(database))
-        models.report(models.run(database, settings, request), as_json)
+    with open_database() as (database, settings):
+        request = trainer.make_remove_request(name, registry.require_active(database))
+        models.print_training(models.run_training(database, settings, request), as_json)
 
 
 @app.command("show")
@@ -84,9 +86,9 @@ def show_one(
     from whyldr.service.inspection import inspection
     from whyldr.store.records import metadata
 
-    with opened() as (database, _):
+    with open_database() as (database, _):
         schema = metadata.read_state(database).require_schema()
-        show(
+        print_result(
             inspection.compile_metapath(database, parse_metapath(split_name(path)["path"], schema), schema, start),
             as_json,
             _compiled,
@@ -101,9 +103,9 @@ def project(
     """Write the number of walks between each pair along a metapath."""
     from whyldr.service.exports import exports
 
-    with opened() as (database, settings):
+    with open_database() as (database, settings):
         pairs = exports.write_projection(database, settings, path, out)
-    show({"file": str(out), "pairs": pairs}, as_json, lambda _: f"Wrote {pairs:,} pairs to {out}.")
+    print_result({"file": str(out), "pairs": pairs}, as_json, lambda _: f"Wrote {pairs:,} pairs to {out}.")
 
 
 def _compiled(found: dict[str, Any]) -> str:

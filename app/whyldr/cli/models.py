@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from whyldr.cli.data import counted
-from whyldr.cli.terminal import Json, Scheduler, opened, plain, show, steps, table
+from whyldr.cli.data import format_counts
+from whyldr.cli.terminal import (
+    Json,
+    Scheduler,
+    escape_controls,
+    format_table,
+    open_database,
+    print_result,
+    show_progress,
+)
 
 if TYPE_CHECKING:
     from whyldr.service.jobs.trainer import TrainingRequest
-    from whyldr.service.versions.versions import Version
+    from whyldr.service.versions.registry import Version
     from whyldr.settings import Settings
     from whyldr.store.connection.database import Database
 
@@ -55,8 +63,8 @@ def train(
     options = {"preset": preset and preset.value, "seed": seed, "budget": budget}
     recipe = {name: value for name, value in options.items() if value is not None}
     request = TrainingRequest(recipe=recipe, clear_weights=clear_weights, activate=activate)
-    with opened() as (database, settings):
-        report(run(database, settings, request, scheduler), as_json)
+    with open_database() as (database, settings):
+        print_training(run_training(database, settings, request, scheduler), as_json)
 
 
 @app.command("list")
@@ -64,20 +72,20 @@ def list_versions(as_json: Json = False) -> None:
     """The versions that are kept, newest first, and how each was made."""
     from whyldr.service.inspection import inspection
 
-    with opened() as (database, _):
-        show(inspection.list_versions(database), as_json, _format_versions)
+    with open_database() as (database, _):
+        print_result(inspection.list_versions(database), as_json, _format_versions)
 
 
 @app.command("activate")
 def activate_version(version: VersionNumber, as_json: Json = False) -> None:
     """Roll back, or forward. Changes to the data since its training still apply."""
     from whyldr.service.inspection import inspection
-    from whyldr.service.versions import versions
+    from whyldr.service.versions import registry
     from whyldr.store.records import models
 
-    with opened() as (database, _):
+    with open_database() as (database, _):
         models.activate_model(database, version)
-        show(inspection.summarize_version(versions.get_version(database, version)), as_json, _model)
+        print_result(inspection.summarize_version(registry.get_version(database, version)), as_json, _model)
 
 
 @app.command("compare")
@@ -89,10 +97,10 @@ def compare_versions(
     """Score two versions on the same held-out events, with their overlap, coverage and popularity bias."""
     from whyldr.service.versions import comparison
 
-    with opened() as (database, settings), steps() as progress:
+    with open_database() as (database, settings), show_progress() as progress:
         request = comparison.make_request(database, version, baseline)
         result = comparison.compare_versions(database, settings, request, progress)
-    show(result.model_dump(), as_json, _format_comparison)
+    print_result(result.model_dump(), as_json, _format_comparison)
 
 
 def status(as_json: Json = False) -> None:
@@ -102,29 +110,33 @@ def status(as_json: Json = False) -> None:
     from whyldr.settings import Settings
 
     if is_new_home(Settings()):
-        return show(inspection.get_status(None) | {"idle_seconds": None}, as_json, _status)
-    with opened() as (database, settings):
+        return print_result(inspection.get_status(None) | {"idle_seconds": None}, as_json, _status)
+    with open_database() as (database, settings):
         idle_seconds = settings.idle_seconds if database.address.is_managed else None
-        show(inspection.get_status(database) | {"idle_seconds": idle_seconds}, as_json, _status)
+        print_result(inspection.get_status(database) | {"idle_seconds": idle_seconds}, as_json, _status)
 
 
-def run(database: Database, settings: Settings, request: TrainingRequest, scheduler: str | None = None) -> Version:
+def run_training(
+    database: Database, settings: Settings, request: TrainingRequest, scheduler: str | None = None
+) -> Version:
     from whyldr.service.jobs import cluster, trainer
 
-    with cluster.use_scheduler(scheduler), steps() as progress:
+    with cluster.use_scheduler(scheduler), show_progress() as progress:
         return trainer.run_job(database, settings, trainer.enqueue_job(database, request), request, progress)
 
 
-def report(version: Version, as_json: bool) -> None:
+def print_training(version: Version, as_json: bool) -> None:
     from whyldr.service.inspection.inspection import summarize_version
 
-    parts = table(["Component", "α", "NDCG@10 alone"], [(part.name, part.alpha, part.alone) for part in version.kept()])
+    parts = format_table(
+        ["Component", "α", "NDCG@10 alone"], [(part.name, part.alpha, part.alone) for part in version.list_kept()]
+    )
     lines = [parts, "", _model(result := summarize_version(version))]
     if not version.activated:
         if not version.is_trial:
             lines.append("An admin saved weights or activated another version during this training.")
         lines.append(_format_next_steps(version.version))
-    show(result, as_json, lambda _: "\n".join(lines))
+    print_result(result, as_json, lambda _: "\n".join(lines))
 
 
 def _format_next_steps(version: int) -> str:
@@ -150,7 +162,7 @@ def _format_versions(listing: dict[str, Any]) -> str:
         for model in listing["models"]
     ]
     headers = ["Version", "State", "Created", "Cause", "Based on", "Preset", "α", "Components", "Validation NDCG@10"]
-    return table(headers, rows) if rows else "There is no model yet. Run `whyldr train`."
+    return format_table(headers, rows) if rows else "There is no model yet. Run `whyldr train`."
 
 
 def _format_comparison(comparison: dict[str, Any]) -> str:
@@ -159,7 +171,7 @@ def _format_comparison(comparison: dict[str, Any]) -> str:
     rows = [(str(model["version"]), *(model[name] for name in columns)) for model in comparison["models"]]
     verdict = f"Version {comparison['worse']} is" if comparison["worse"] else "Neither version is"
     return (
-        f"{table(['Version', *columns.values()], rows)}\n\n"
+        f"{format_table(['Version', *columns.values()], rows)}\n\n"
         f"Measured on {comparison['lists']:,} held-out lists{_SPLIT_NOTES[comparison['split']]}. "
         f"The versions' lists overlap by {comparison['overlap']:.0%}.\n"
         "Popularity bias is the share of listed items that are in the most popular tenth. "
@@ -187,8 +199,8 @@ def _model(model: dict[str, Any]) -> str:
 
 
 def _status(status: dict[str, Any]) -> str:
-    lines = [counted(status) + "\n" if status["nodes"] else "There is no data yet. Run `whyldr load`."]
-    lines += [f"The load of {plain(source)} has not finished." for source in status["loading"]]
+    lines = [format_counts(status) + "\n" if status["nodes"] else "There is no data yet. Run `whyldr load`."]
+    lines += [f"The load of {escape_controls(source)} has not finished." for source in status["loading"]]
     lines.append(_model(status["model"]) if status["model"] else "There is no model yet. Run `whyldr train`.")
     if rejected := status["rejected"]:
         lines.append(f"Automatic retraining made model {rejected['version']}, which was not activated.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from whyldr.cli import data, lists, models
-from whyldr.cli.terminal import Json, opened, say, show
+from whyldr.cli.terminal import Json, open_database, print_message, print_result
 from whyldr.errors import UnavailableError
 
 DEMO_USER = "listener-12"
@@ -40,12 +40,12 @@ def demo(
     home = os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
     os.environ["WHYLDR_PUBLIC"] = "true"  # the data is synthetic
     os.environ["WHYLDR_IDLE_SECONDS"] = "0"  # a plain `whyldr db down` does not reach this home
-    with opened(allow_new_home=True) as (database, settings):
+    with open_database(allow_new_home=True) as (database, settings):
         contents = read_source("sample", None, metadata.read_state(database).schema, settings.cache)
-        say(contents.notes[0])
+        print_message(contents.notes[0])
         if metadata.read_state(database).active is None:
             data.write(database, "sample", contents)
-            models.run(database, settings, TrainingRequest())
+            models.run_training(database, settings, TrainingRequest())
         recommender = open_recommender(database, settings)
         url = serving.format_base_url(LOOPBACK, chosen, settings.path_prefix)
         answer = recommender.recommend_items(DEMO_USER, ListOptions(n=5, reason=True, explain=True))
@@ -80,7 +80,7 @@ def serve(
         os.environ["WHYLDR_PUBLIC"] = "true"
     host = host or Settings().host
     port = serving.free_port(host, port)
-    with opened(allow_new_home=True) as (database, settings):
+    with open_database(allow_new_home=True) as (database, settings):
         metadata.read_state(database)  # a wrong address, password or format is better said now than logged later
         url = serving.format_base_url(host, port, settings.path_prefix)
         # The shell fills in the key, as this output often goes to a log.
@@ -100,4 +100,4 @@ def keys(as_json: Json = False) -> None:
 
     settings = Settings()
     found = {"admin": settings.key("admin"), "api": settings.key("api")}
-    show(found, as_json, lambda _: "\n".join(f"{role:6} {key}" for role, key in found.items()))
+    print_result(found, as_json, lambda _: "\n".join(f"{role:6} {key}" for role, key in found.items()))

@@ -22,34 +22,34 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask s
 
 
 @contextmanager
-def opened(*, allow_new_home: bool = False) -> Iterator[tuple[Database, Settings]]:
+def open_database(*, allow_new_home: bool = False) -> Iterator[tuple[Database, Settings]]:
     """A home with no database is an error by default, which is reported without starting Neo4j."""
     from whyldr.neo4j_server import is_new_home
     from whyldr.settings import Settings
-    from whyldr.store.connection.database import connected
+    from whyldr.store.connection.database import connect_database
     from whyldr.store.records.metadata import State
 
     settings = Settings()
     if not allow_new_home and is_new_home(settings):
         State().require_schema()
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         yield database, settings
 
 
-def show(result: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:
+def print_result(result: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:
     print(json.dumps(result, ensure_ascii=False) if as_json else in_words(result), flush=True)
 
 
-def say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+def print_message(text: str) -> None:
+    print(escape_controls(text), file=sys.stderr, flush=True)
 
 
-def plain(value: Any) -> str:
+def escape_controls(value: Any) -> str:
     """With control characters spelled out, as a terminal would obey them."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def format_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Columns of numbers align on the right. Lines are never wrapped, so that they can be searched."""
     from rich.cells import cell_len
 
@@ -64,7 +64,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 @contextmanager
-def steps() -> Iterator[Callable[[str], None]]:
+def show_progress() -> Iterator[Callable[[str], None]]:
     """A spinner with the current step, or a line for each step where there is no terminal."""
     from rich.console import Console
 
@@ -74,21 +74,21 @@ def steps() -> Iterator[Callable[[str], None]]:
         def report(step: str) -> None:
             nonlocal last
             if step != last:
-                status.update(step) if console.is_terminal else say(step)
+                status.update(step) if console.is_terminal else print_message(step)
             last = step
 
         yield report
 
 
-def explained(error: Exception) -> str | None:
+def describe_error(error: Exception) -> str | None:
     """One line for a failure that is not a bug."""
     from pydantic import ValidationError
 
     if isinstance(error, WhyldrError):
-        return plain(error)
+        return escape_controls(error)
     if isinstance(error, OSError):
         place = f" ({error.filename})" if error.filename else ""
-        return plain(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+        return escape_controls(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
     if isinstance(error, MemoryError):
         return "Out of memory. Use a machine, a container or a ulimit with more."
     if isinstance(error, ValidationError):
@@ -101,4 +101,4 @@ def explained(error: Exception) -> str | None:
 def _cell(value: Any) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    return "" if value is None else plain(value)
+    return "" if value is None else escape_controls(value)

@@ -53,11 +53,11 @@ def read_dataset(
 
 def read_neo4j() -> Graph:
     """From the store that the command line would use. Raises UnavailableError, or ConflictError if it is empty."""
-    from whyldr.store.connection.database import connected
+    from whyldr.store.connection.database import connect_database
     from whyldr.store.data import reads
     from whyldr.store.records import metadata
 
-    with connected(Settings()) as database:
+    with connect_database(Settings()) as database:
         metadata.read_state(database).require_loaded()
         return reads.read_graph(database)
 

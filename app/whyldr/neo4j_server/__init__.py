@@ -30,7 +30,7 @@ class Address:
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[Address]:
+def use_server(settings: Settings) -> Iterator[Address]:
     """The server in the settings, or else the home's own: joined or started, and held until the end."""
     if settings.neo4j_uri:
         if not settings.neo4j_password:
@@ -47,8 +47,8 @@ def running(settings: Settings) -> Iterator[Address]:
 
 
 @contextmanager
-def stopped(settings: Settings, check_database: Callable[[Address], None] | None = None) -> Iterator[Path]:
-    """The home's Neo4j directory, with no server on it. `running` waits meanwhile, so do not call it inside.
+def use_stopped_server(settings: Settings, check_database: Callable[[Address], None] | None = None) -> Iterator[Path]:
+    """The home's Neo4j directory, with no server on it. `use_server` waits meanwhile, so do not call it inside.
 
     If there is a database, `check_database` queries it first and may raise. No command can write in between.
     """
@@ -64,7 +64,7 @@ def stop_server(settings: Settings) -> bool:
     """Stops the home's idle server, and returns whether one was running."""
     require_managed(settings)
     if was_running := _is_running(settings):
-        with stopped(settings):
+        with use_stopped_server(settings):
             pass
     return was_running
 

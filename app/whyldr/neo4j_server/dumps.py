@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import IO
 
 from whyldr.errors import InvalidError
-from whyldr.neo4j_server import stopped
+from whyldr.neo4j_server import use_stopped_server
 from whyldr.neo4j_server.admin import describe_failure, run_admin_tool
-from whyldr.neo4j_server.data import replacing
+from whyldr.neo4j_server.data import replace_data
 from whyldr.settings import Settings
 
 # The check then only opens the store. The dump's own checksum covers its contents.
@@ -21,7 +21,7 @@ def load_dump(settings: Settings, file: IO[bytes], backup_path: Path) -> None:
             f"{backup_path} holds a Neo4j dump, which only whyldr's own server can load. Restore it into a home "
             "with NEO4J_URI unset, and make a new backup there."
         )
-    with stopped(settings) as folder, replacing(folder) as draft:
+    with use_stopped_server(settings) as folder, replace_data(folder) as draft:
         failure = run_admin_tool(settings, draft, "load", "--from-stdin", stdin=file)
         if failure := failure or run_admin_tool(settings, draft, "check", *OPEN_ONLY):
             raise InvalidError(
@@ -32,7 +32,11 @@ def load_dump(settings: Settings, file: IO[bytes], backup_path: Path) -> None:
 
 def move_database(source: Settings, target: Settings) -> None:
     """Replaces the database of one home with that of another. The target's password stays."""
-    with stopped(source) as source_directory, stopped(target) as directory, replacing(directory) as draft:
+    with (
+        use_stopped_server(source) as source_directory,
+        use_stopped_server(target) as directory,
+        replace_data(directory) as draft,
+    ):
         for name in ("data/databases/neo4j", "data/transactions/neo4j"):
             (draft / name).parent.mkdir()
             (source_directory / name).rename(draft / name)
@@ -40,5 +44,5 @@ def move_database(source: Settings, target: Settings) -> None:
 
 def erase(settings: Settings) -> None:
     """Deletes the database and Neo4j's logs. The password stays."""
-    with stopped(settings) as folder, replacing(folder):
+    with use_stopped_server(settings) as folder, replace_data(folder):
         shutil.rmtree(folder / "logs", ignore_errors=True)

@@ -27,7 +27,7 @@ class Jar(NamedTuple):
         return (folder / self.name).is_file() and (folder / self.name).stat().st_size == self.size
 
 
-def installed(cache: Path, lock_file: Path = LOCK, mirror_url: str | None = None) -> Path:
+def install_jars(cache: Path, lock_file: Path = LOCK, mirror_url: str | None = None) -> Path:
     """A folder with every jar of the lock. A jar only gets there once it is whole and checked."""
     text = lock_file.read_text()
     rows = (line.split() for line in text.splitlines() if not line.startswith("#"))

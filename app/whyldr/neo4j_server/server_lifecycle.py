@@ -13,11 +13,11 @@ from typing import IO
 from whyldr.errors import ConflictError, UnavailableError
 from whyldr.neo4j_server import Address
 from whyldr.neo4j_server.configuration import configure
-from whyldr.neo4j_server.data import has_database, settle
+from whyldr.neo4j_server.data import finish_replacement, has_database
 from whyldr.neo4j_server.locks import is_free, lock
 from whyldr.neo4j_server.ports import Ports, reserve
 from whyldr.neo4j_server.supervisor import Run
-from whyldr.settings import Settings, stored_secret
+from whyldr.settings import Settings, ensure_secret
 
 START_TIMEOUT_SECONDS = 600  # recovering a large graph is slow, and a failure shows at once anyway
 HOLDER_EXIT_TIMEOUT_SECONDS = 1
@@ -63,7 +63,7 @@ def lock_stopped_server(settings: Settings, check_database: Callable[[Address], 
             run.idle_timeout.unlink(missing_ok=True)
             lock(run.supervisor).close()
             run.stop_jvm()  # one that has outlived its supervisor
-            settle(neo4j_directory)
+            finish_replacement(neo4j_directory)
             yield neo4j_directory
 
 
@@ -82,7 +82,7 @@ def _create_directories(home: Path) -> tuple[Run, Path]:
 
 def _connect_server(run: Run, neo4j_directory: Path, settings: Settings) -> Address:
     """Starts it if necessary. Call it holding the gate and the holders' lock."""
-    password = stored_secret(run.password)
+    password = ensure_secret(run.password)
     _ensure_started(run, neo4j_directory, settings, password)
     ports = Ports(*json.loads(run.ports.read_text()))
     browser = f"http://127.0.0.1:{ports.http}/browser/"
@@ -110,7 +110,7 @@ def _start_server(run: Run, neo4j_directory: Path, settings: Settings, password:
             ports, reservations = reserve(run.ports, settings.cache.expanduser() / "ports")
             for reservation in reservations:
                 stack.enter_context(reservation)
-            settle(neo4j_directory)
+            finish_replacement(neo4j_directory)
             configure(neo4j_directory, ports, password)
         run.spawn_supervisor(*reservations)
 

@@ -9,13 +9,13 @@ from pydantic import TypeAdapter
 
 from whyldr.graph.changes import Change
 from whyldr.schema.schema import Schema
-from whyldr.store.connection.database import Transaction, queries
+from whyldr.store.connection.database import Transaction, load_queries
 from whyldr.store.data.discovery import detect_times
 from whyldr.store.data.statements import Writer
 from whyldr.store.records.metadata import FORMAT
 
 ROWS_PER_STEP = 50_000
-QUERIES = queries("store")
+QUERIES = load_queries("store")
 
 
 def run_migration_step(transaction: Transaction, record: dict[str, Any]) -> None:

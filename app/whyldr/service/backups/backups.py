@@ -9,17 +9,17 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from whyldr import neo4j_server as server
-from whyldr.atomic_output import OutputKind, replacing
+from whyldr.atomic_output import OutputKind, replace_atomically
 from whyldr.errors import InvalidError
 from whyldr.neo4j_server import dumps
 from whyldr.neo4j_server.locks import lock
 from whyldr.service.backups import backup_files
 from whyldr.service.users import users
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.settings import Settings
 from whyldr.store.backup import reading, writing
 from whyldr.store.backup.chunks import GraphSummary
-from whyldr.store.connection.database import connected
+from whyldr.store.connection.database import connect_database
 from whyldr.store.records import metadata
 
 STAGING_DIRECTORY = ".restore"  # inside models/ and neo4j/, each of which may be on another file system
@@ -33,14 +33,16 @@ def backup(settings: Settings, output_path: Path) -> int:
         raise InvalidError(f"There is no database in {settings.home} to back up. Check WHYLDR_HOME.")
     with (
         _lock_maintenance(settings) as partial_link,
-        replacing(output_path, OutputKind("a backup from `whyldr db backup`", backup_files.is_backup)) as partial_path,
+        replace_atomically(
+            output_path, OutputKind("a backup from `whyldr db backup`", backup_files.is_backup)
+        ) as partial_path,
         TemporaryFile(dir=partial_path.parent) as graph_file,  # unnamed, so it cannot outlive a kill
     ):
         partial_link.symlink_to(partial_path)
         partial_path.touch(0o600)
-        with connected(settings) as database, TemporaryFile(dir=partial_path.parent) as scratch_file:
+        with connect_database(settings) as database, TemporaryFile(dir=partial_path.parent) as scratch_file:
             summary = reading.export_graph(database, graph_file, scratch_file)
-            directories = {settings.models / version.files for version in versions.read_versions(database)}
+            directories = {settings.models / version.files for version in registry.read_versions(database)}
         backup_files.write_backup(partial_path, summary, graph_file, sorted(directories))
     return summary.position
 
@@ -69,7 +71,7 @@ def restore(settings: Settings, backup_path: Path) -> None:
 def holds_data(settings: Settings) -> bool:
     if server.is_new_home(settings):
         return False
-    with connected(settings) as database:
+    with connect_database(settings) as database:
         return bool(database.query("MATCH (n) RETURN 1 LIMIT 1"))
 
 
@@ -78,7 +80,7 @@ def reset(settings: Settings) -> bool:
     is_ours = True
     with _lock_maintenance(settings):
         if settings.neo4j_uri or _has_database(settings):
-            with connected(settings) as database:
+            with connect_database(settings) as database:
                 is_ours = not (settings.neo4j_uri or metadata.holds_others_data(database))
                 if not is_ours:
                     metadata.delete_metadata(database)
@@ -117,9 +119,9 @@ def _lock_maintenance(settings: Settings) -> Iterator[Path]:
 def _restore_graph(settings: Settings, summary: GraphSummary, file: IO[bytes]) -> None:
     """The managed database is built in a scratch home and then swapped in, so an interruption keeps the old one."""
     if settings.neo4j_uri or not summary.has_data:
-        with connected(settings) as database:
+        with connect_database(settings) as database:
             return writing.import_graph(database, summary, file)
-    with connected(scratch_settings := _get_scratch_settings(settings)) as database:
+    with connect_database(scratch_settings := _get_scratch_settings(settings)) as database:
         for statement in summary.index_statements:
             database.query(statement)
         writing.import_graph(database, summary, file)
@@ -148,5 +150,5 @@ def _delete_models(settings: Settings) -> None:
 
 def _has_database(settings: Settings) -> bool:
     """Refuses while another command uses the home."""
-    with server.stopped(settings) as neo4j_directory:
+    with server.use_stopped_server(settings) as neo4j_directory:
         return (neo4j_directory / "data/databases/neo4j").is_dir()

@@ -7,7 +7,7 @@ import polars as pl
 from whyldr.learning.evaluation import Evaluation, EvaluationPlan, cross_validate
 from whyldr.learning.training import Progress
 from whyldr.model.records import translate_records
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
 from whyldr.store.records import metadata
@@ -18,7 +18,7 @@ def evaluate_store(database: Database, plan: EvaluationPlan, report_progress: Pr
     metadata.read_state(database).require_loaded()
     report_progress("Reading the graph")
     graph = reads.read_graph(database)
-    if active := versions.active(database):
+    if active := registry.get_active(database):
         added = tuple(translate_records(active.recipe.added, active.graph, graph.schema))
         plan = replace(plan, config=active.recipe.model_copy(update={"added": added}))
     return cross_validate(graph, plan, report_progress)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from whyldr.atomic_output import OutputKind, replacing
+from whyldr.atomic_output import OutputKind, replace_atomically
 from whyldr.graph.projection import check_projection_size
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
@@ -16,7 +16,7 @@ from whyldr.lists.frames import build_user_lists
 from whyldr.lists.options import ListOptions
 from whyldr.lists.recommender import Recommender
 from whyldr.metapath import parser
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.service.versions.model_files import open_model
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
@@ -92,11 +92,11 @@ def write_relationships(
 
 def write_projection(database: Database, settings: Settings, text: str, out: Path) -> int:
     """Returns the number of pairs."""
-    with replacing(out, PROJECTION) as draft:
+    with replace_atomically(out, PROJECTION) as draft:
         state = metadata.read_state(database)
         schema = state.require_schema()
         path = parser.parse_metapath(text, schema)
-        if (version := versions.active(database)) and (version.graph, version.position) == (schema, state.position):
+        if (version := registry.get_active(database)) and (version.graph, version.position) == (schema, state.position):
             # Reading a large graph takes long, and the model's copy can refuse at once.
             check_projection_size(list(map(open_model(database, settings, version).graph.get_step_matrix, path)))
         matrix, sources, targets = reads.read_metapath_graph(database, schema, path).project_metapath(text)

@@ -6,22 +6,22 @@ from whyldr.metapath import cypher, parser
 from whyldr.metapath.enumeration import list_steps_from
 from whyldr.metapath.path import Metapath
 from whyldr.schema.schema import Schema
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.store.connection.database import Database
 from whyldr.store.data.counts import count_elements
 from whyldr.store.records import metadata
 
 
-def summarize_version(version: versions.Version) -> dict[str, Any]:
+def summarize_version(version: registry.Version) -> dict[str, Any]:
     fields = version.model_dump(include={"version", "created", "cause", "based_on", "by_hand", "rejection", "figures"})
     recipe = version.recipe.model_dump(mode="json", include={"preset", "seed", "budget", "removed"})
     added = [record.name for record in version.recipe.added]
-    return fields | recipe | {"added": added, "activated": version.activated, "weights": version.weights()}
+    return fields | recipe | {"added": added, "activated": version.activated, "weights": version.get_weights()}
 
 
 def list_versions(database: Database) -> dict[str, Any]:
-    all_versions = versions.read_versions(database)
-    rejected = versions.find_rejected(all_versions)
+    all_versions = registry.read_versions(database)
+    rejected = registry.find_rejected(all_versions)
     return {
         "active": metadata.read_state(database).active,
         "rejected": rejected and rejected.version,
@@ -32,9 +32,9 @@ def list_versions(database: Database) -> dict[str, Any]:
 def get_status(database: Database | None) -> dict[str, Any]:
     """`database` is None for a home that has none yet."""
     state, version = (
-        (metadata.read_state(database), versions.active(database)) if database else (metadata.State(), None)
+        (metadata.read_state(database), registry.get_active(database)) if database else (metadata.State(), None)
     )
-    rejected = versions.find_rejected(versions.read_versions(database)) if database else None
+    rejected = registry.find_rejected(registry.read_versions(database)) if database else None
     return {
         "neo4j": database and {"uri": database.address.uri, "browser": database.address.browser},
         **(count_elements(database, state.schema) if database and state.schema else {"nodes": {}, "edges": {}}),

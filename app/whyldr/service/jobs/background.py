@@ -13,7 +13,7 @@ from whyldr.service import logs
 from whyldr.service.jobs import trainer
 from whyldr.service.versions import comparison
 from whyldr.settings import Settings
-from whyldr.store.connection.database import Database, connected
+from whyldr.store.connection.database import Database, connect_database
 from whyldr.store.records import jobs
 
 _log = logging.getLogger("whyldr.job")
@@ -56,7 +56,7 @@ def _main() -> None:
     logs.configure()
     log_step = partial(_log.info, extra={"job": job})
     try:
-        with connected(settings, was_reachable=True) as database:
+        with connect_database(settings, was_reachable=True) as database:
             if isinstance(request, comparison.ComparisonRequest):
                 return comparison.run_job(database, settings, job, request, log_step)
             version = trainer.run_job(database, settings, job, request, log_step)

@@ -17,11 +17,11 @@ from whyldr.model.records import ComponentRecord, TrainingConfig, translate_reco
 from whyldr.model_files.current_format import save_model
 from whyldr.schema.schema import Schema
 from whyldr.service.jobs.job_lifecycle import run_as_job
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.service.versions.comparison import find_regression
 from whyldr.service.versions.model_files import load_current_model
+from whyldr.service.versions.registry import Version
 from whyldr.service.versions.snapshots import save_snapshot
-from whyldr.service.versions.versions import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
@@ -57,8 +57,8 @@ def make_add_request(text: str, method: str | None, k: int, schema: Schema, mode
 
 def make_remove_request(name: str, version: Version) -> TrainingRequest:
     """By the component's name, or by its path where only one has it."""
-    names = list(version.weights())
-    matches = [part.name for part in version.kept() if name in (part.name, part.path)]
+    names = list(version.get_weights())
+    matches = [part.name for part in version.list_kept() if name in (part.name, part.path)]
     if len(matches) != 1:
         problem = "Several components have the path" if matches else "The model has no component"
         choices = matches or names
@@ -68,7 +68,7 @@ def make_remove_request(name: str, version: Version) -> TrainingRequest:
     if len(names) == 1:
         raise ConflictError(f"{names[0]} is the model's only component. Add another first.")
     if version.by_hand:
-        _check_nonzero_weight([part for part in version.kept() if part.name != matches[0]])
+        _check_nonzero_weight([part for part in version.list_kept() if part.name != matches[0]])
     return TrainingRequest(cause=f"remove {matches[0]}", remove=matches[0])
 
 
@@ -82,14 +82,14 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
     with run_as_job(database, job_id, report) as report_progress, limit_blas_threads():
         require_loaded(database)
         report_progress("Reading the graph")
-        base, graph = versions.active(database), reads.read_graph(database)
+        base, graph = registry.get_active(database), reads.read_graph(database)
         training = Training(graph, _merge_config(request, base, graph.schema), report_progress)
         manual_records = _get_manual_records(request, base, graph.schema)
         results = _learn_tasks(training, request, base, manual_records)
         previous = load_current_model(database, settings.models / base.files) if base else None
         model = assemble_model(training, results, previous)
         rejection = None
-        if base and request.cause == versions.RETRAIN:
+        if base and request.cause == registry.RETRAIN:
             report_progress(f"Comparing with version {base.version}")
             rejection = find_regression(database, settings, base, model)
         version = Version(
@@ -109,11 +109,11 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
         try:
             save_model(model, directory)
             save_snapshot(database, model, directory, job_id)
-            version = versions.save_trained(database, version.model_copy(update={"created": time.time()}), job_id)
+            version = registry.save_trained(database, version.model_copy(update={"created": time.time()}), job_id)
         except ConflictError:  # the job was aborted, so no version names these files
             shutil.rmtree(directory, ignore_errors=True)
             raise
-    versions.prune_versions(database, settings)
+    registry.prune_versions(database, settings)
     return version
 
 
@@ -140,7 +140,7 @@ def _get_manual_records(request: TrainingRequest, base: Version | None, schema: 
     """The components whose manual α the new version keeps. Empty if α is to be learned."""
     if not base or not base.by_hand or request.clear_weights:
         return []
-    parts = translate_records([part for part in base.kept() if part.name != request.remove], base.graph, schema)
+    parts = translate_records([part for part in base.list_kept() if part.name != request.remove], base.graph, schema)
     _check_nonzero_weight(parts)
     return parts
 
@@ -163,7 +163,9 @@ def _learn_tasks(
     if manual_records:
         items = TaskResult(_extend_manual_records(training, manual_records, request.add), None)
     else:
-        items = training.learn_items([record.get_component() for record in base.kept()] if base and is_edit else None)
+        items = training.learn_items(
+            [record.get_component() for record in base.list_kept()] if base and is_edit else None
+        )
     if not (base and (is_edit or manual_records)):
         return {ITEMS: items} | training.learn_side_tasks(items.score_level)
     results = {

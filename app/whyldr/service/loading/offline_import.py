@@ -8,7 +8,7 @@ from whyldr import neo4j_server as server
 from whyldr.errors import ConflictError
 from whyldr.events.contents import Contents
 from whyldr.neo4j_server.admin import describe_failure, run_admin_tool
-from whyldr.neo4j_server.data import replacing
+from whyldr.neo4j_server.data import replace_data
 from whyldr.schema.schema import Schema
 from whyldr.service.loading import loading
 from whyldr.settings import Settings
@@ -30,7 +30,10 @@ def import_contents(settings: Settings, source: str, contents: Contents) -> None
     The new store lists `source` as loading, until `finish_import` or a repeated load.
     """
     try:
-        with server.stopped(settings, _require_empty) as neo4j_directory, replacing(neo4j_directory) as draft:
+        with (
+            server.use_stopped_server(settings, _require_empty) as neo4j_directory,
+            replace_data(neo4j_directory) as draft,
+        ):
             if (neo4j_directory / "data").exists():  # the system database holds the logins
                 ignore = shutil.ignore_patterns("neo4j")
                 shutil.copytree(neo4j_directory / "data", draft / "data", ignore=ignore, dirs_exist_ok=True)

@@ -15,9 +15,9 @@ from whyldr.lists.recommender import Recommender
 from whyldr.schema.schema import Schema
 from whyldr.service.jobs import background
 from whyldr.service.jobs.trainer import TrainingRequest
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.service.versions.model_files import open_recommender
-from whyldr.service.versions.versions import RETRAIN
+from whyldr.service.versions.registry import RETRAIN
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data import writes
@@ -40,7 +40,7 @@ class Service:
         self._problem = "The service is starting. Try again in a moment."
         self._state = metadata.State()
         self._restored = 0.0  # `State.restored` when the version in use was opened
-        self._baseline: versions.Version | None = None
+        self._baseline: registry.Version | None = None
         self._heard = time.monotonic()
         self._pruned = self._looked = -float("inf")
         self._swapping, self._following = threading.Lock(), threading.Lock()
@@ -94,10 +94,10 @@ class Service:
         with self._swapping:
             state = metadata.read_state(self.database)
             if state.active is None:
-                self.current, self._problem = None, versions.NO_MODEL
+                self.current, self._problem = None, registry.NO_MODEL
             elif self._is_stale(state):
                 self._baseline = self._read_baseline(state.active)
-                version = versions.require_active(self.database)
+                version = registry.require_active(self.database)
                 recommender = open_recommender(self.database, self.settings, version)
                 recommender.warm_up()
                 with self._following:
@@ -133,17 +133,17 @@ class Service:
             self._retrain_if_due()
         if self.current and time.monotonic() - self._pruned > PRUNE_SECONDS:
             self._pruned = time.monotonic()
-            versions.prune_versions(self.database, self.settings)
+            registry.prune_versions(self.database, self.settings)
 
-    def _read_baseline(self, active_version: int | None) -> versions.Version:
+    def _read_baseline(self, active_version: int | None) -> registry.Version:
         """The version that retraining counts from: the newest, so that a roll-back is not undone at once.
 
         A job's result that a weight save left inactive does not count, as its data is not being served.
         Nor does a trial. A rejected retraining does, or it would be repeated at once.
         """
-        all_versions = [each for each in versions.read_versions(self.database) if each.activated or not each.is_trial]
+        all_versions = [each for each in registry.read_versions(self.database) if each.activated or not each.is_trial]
         newest_activated = next((version for version in all_versions if version.activated), all_versions[0])
-        is_weight_save = newest_activated.version == active_version and newest_activated.cause == versions.WEIGHTS_SET
+        is_weight_save = newest_activated.version == active_version and newest_activated.cause == registry.WEIGHTS_SET
         return newest_activated if is_weight_save and not all_versions[0].rejection else all_versions[0]
 
     def _retrain_if_due(self) -> None:

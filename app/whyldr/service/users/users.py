@@ -10,7 +10,7 @@ import polars as pl
 from filelock import FileLock
 from pydantic import ValidationError
 
-from whyldr.atomic_output import replacing
+from whyldr.atomic_output import replace_atomically
 from whyldr.errors import InvalidError, NotFoundError, UnavailableError
 from whyldr.events.contents import Contents
 from whyldr.metapath import parser
@@ -18,7 +18,7 @@ from whyldr.neo4j_server import is_new_home
 from whyldr.schema.schema import NodeType
 from whyldr.service.serving import edits
 from whyldr.settings import Settings
-from whyldr.store.connection.database import Database, connected
+from whyldr.store.connection.database import Database, connect_database
 from whyldr.store.data import nodes, tables, writes
 from whyldr.store.records import erasures, metadata
 from whyldr.store.records.erasures import ErasureRecord
@@ -56,7 +56,7 @@ def copy_erasures(database: Database, settings: Settings) -> None:
     if (record := database.read(erasures.read_record)).erasures:
         path = settings.home.expanduser() / RECORD_FILE
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")), replacing(path) as temporary_path:
+        with FileLock(path.with_suffix(".lock")), replace_atomically(path) as temporary_path:
             temporary_path.touch(0o600)
             temporary_path.write_text(read_erasure_copy(settings).merge(record).model_dump_json())
 
@@ -94,12 +94,12 @@ def preserve_erasures(settings: Settings) -> Iterator[None]:
     """For a block that replaces the graph with an older one."""
     if not is_new_home(settings):
         # The graph may be damaged. The home's copy then lacks only what other replicas erased.
-        with suppress(UnavailableError), connected(settings) as database:
+        with suppress(UnavailableError), connect_database(settings) as database:
             copy_erasures(database, settings)
     has_erasures = bool(read_erasure_copy(settings).erasures)
     yield
     if has_erasures:
-        with connected(settings) as database:
+        with connect_database(settings) as database:
             reapply_erasures(database, settings)
 
 

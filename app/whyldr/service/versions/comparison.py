@@ -7,9 +7,9 @@ from whyldr.learning.comparison import Comparison, compare_models
 from whyldr.learning.training import Progress
 from whyldr.model.model import Model
 from whyldr.service.jobs.job_lifecycle import run_as_job
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
 from whyldr.service.versions.model_files import open_model
-from whyldr.service.versions.versions import Version
+from whyldr.service.versions.registry import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.records import jobs
@@ -25,8 +25,8 @@ class ComparisonRequest(BaseModel, frozen=True):
 
 def make_request(database: Database, version: int, baseline: int | None) -> ComparisonRequest:
     """`baseline` defaults to the active version."""
-    baseline = versions.require_active(database).version if baseline is None else baseline
-    older, newer = sorted(versions.get_version(database, number).version for number in (version, baseline))
+    baseline = registry.require_active(database).version if baseline is None else baseline
+    older, newer = sorted(registry.get_version(database, number).version for number in (version, baseline))
     if older == newer:
         raise InvalidError(f"Version {version} cannot be compared with itself. Name two different versions.")
     return ComparisonRequest(versions=(older, newer))
@@ -35,7 +35,7 @@ def make_request(database: Database, version: int, baseline: int | None) -> Comp
 def compare_versions(
     database: Database, settings: Settings, request: ComparisonRequest, report_progress: Progress
 ) -> Comparison:
-    models = {each: open_model(database, settings, versions.get_version(database, each)) for each in request.versions}
+    models = {each: open_model(database, settings, registry.get_version(database, each)) for each in request.versions}
     return compare_models(models, report_progress)
 
 

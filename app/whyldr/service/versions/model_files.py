@@ -14,9 +14,9 @@ from whyldr.model.model import Model
 from whyldr.model.records import get_weights, translate_records
 from whyldr.model_files import current_format as model_files
 from whyldr.model_files import format_1, tree
-from whyldr.service.versions import versions
+from whyldr.service.versions import registry
+from whyldr.service.versions.registry import Version
 from whyldr.service.versions.snapshots import load_snapshot
-from whyldr.service.versions.versions import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.records import metadata
@@ -26,7 +26,7 @@ _log = logging.getLogger("whyldr")
 
 def open_recommender(database: Database, settings: Settings, version: Version | None = None) -> Recommender:
     """The active version, unless another is given, with every change since its training."""
-    version = version or versions.require_active(database)
+    version = version or registry.require_active(database)
     recommender = Recommender(open_model(database, settings, version), version.version)
     recommender.apply_log(
         metadata.read_log(database, recommender.graph.position, metadata.read_state(database).position)
@@ -35,7 +35,7 @@ def open_recommender(database: Database, settings: Settings, version: Version | 
 
 
 def open_active_model(database: Database, settings: Settings) -> Model | None:
-    version = versions.active(database)
+    version = registry.get_active(database)
     return open_model(database, settings, version) if version else None
 
 
@@ -49,7 +49,7 @@ def open_model(database: Database, settings: Settings, version: Version) -> Mode
                 _rebuild_model(database, version, directory)
     if (directory / format_1.MIGRATED_DIRECTORY).exists() and (directory / tree.INDEX_FILE).exists():
         format_1.delete_files(directory)
-    weights = get_weights(translate_records(version.kept(), version.graph, model.graph.schema))
+    weights = get_weights(translate_records(version.list_kept(), version.graph, model.graph.schema))
     return model.replace_weights(weights)
 
 

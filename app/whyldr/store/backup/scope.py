@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from whyldr.metapath.cypher import quote
 from whyldr.schema.schema import OWN_PREFIX, Schema
-from whyldr.store.connection.database import Transaction, queries
+from whyldr.store.connection.database import Transaction, load_queries
 
-QUERIES = queries("backups")
+QUERIES = load_queries("backups")
 
 
 def list_labels(transaction: Transaction) -> list[str]:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from whyldr.errors import UnavailableError
 from whyldr.metapath.cypher import browser_link
-from whyldr.neo4j_server import Address, running
+from whyldr.neo4j_server import Address, use_server
 from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
 from whyldr.settings import Settings
@@ -165,9 +165,9 @@ class Database:
 
 
 @contextmanager
-def connected(settings: Settings, *, fail_fast: bool = False, was_reachable: bool = False) -> Iterator[Database]:
+def connect_database(settings: Settings, *, fail_fast: bool = False, was_reachable: bool = False) -> Iterator[Database]:
     """The server that the settings name, or the home's own, kept running meanwhile."""
-    with running(settings) as address:
+    with use_server(settings) as address:
         database = Database(address, fail_fast=fail_fast, was_reachable=was_reachable)
         try:
             yield database
@@ -176,7 +176,7 @@ def connected(settings: Settings, *, fail_fast: bool = False, was_reachable: boo
 
 
 @cache
-def queries(file: str) -> dict[str, str]:
+def load_queries(file: str) -> dict[str, str]:
     """The queries of a file in cypher/, by the `// name:` line above each."""
     parts = re.split(r"^// name: (.+)$", (CYPHER / f"{file}.cypher").read_text("utf-8"), flags=re.MULTILINE)
     return {name: text.strip().rstrip(";") for name, text in zip(parts[1::2], parts[2::2], strict=True)}

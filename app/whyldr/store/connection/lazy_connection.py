@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from whyldr.settings import Settings
-from whyldr.store.connection.database import Database, connected
+from whyldr.store.connection.database import Database, connect_database
 
 
 class LazyConnection:
@@ -15,7 +15,7 @@ class LazyConnection:
         self._database: Database | None = None
 
     def open(self) -> Database:
-        self._database = self._database or self._stack.enter_context(connected(self.settings))
+        self._database = self._database or self._stack.enter_context(connect_database(self.settings))
         return self._database
 
     def close(self) -> None:

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from whyldr.graph.changes import Change
 from whyldr.metapath import parser
 from whyldr.schema.schema import Schema
-from whyldr.store.connection.database import Transaction, queries
+from whyldr.store.connection.database import Transaction, load_queries
 from whyldr.store.data.rows import get_id_columns, select_rows
 from whyldr.store.records import metadata
 
-QUERIES = queries("erasures")
+QUERIES = load_queries("erasures")
 
 
 class Erasure(BaseModel, frozen=True):

@@ -10,11 +10,11 @@ import psutil
 
 from whyldr import limits
 from whyldr.errors import ConflictError, NotFoundError
-from whyldr.store.connection.database import Database, Transaction, queries
+from whyldr.store.connection.database import Database, Transaction, load_queries
 from whyldr.store.connection.unlocked import query_complete_rows
 from whyldr.store.records import metadata
 
-QUERIES = queries("jobs")
+QUERIES = load_queries("jobs")
 KEPT = 100
 HEARTBEAT_INTERVAL_SECONDS = 1
 HEARTBEAT_TIMEOUT_SECONDS = 20  # counted only while Neo4j is reachable

@@ -15,7 +15,7 @@ from whyldr.errors import ConflictError
 from whyldr.graph.changes import Change
 from whyldr.metapath.cypher import quote
 from whyldr.schema.schema import RECOMMENDED, Schema
-from whyldr.store.connection.database import Database, Result, Rows, Transaction, queries
+from whyldr.store.connection.database import Database, Result, Rows, Transaction, load_queries
 
 FORMAT = 2
 
@@ -24,7 +24,7 @@ MAX_PROPERTY_ROWS = 1_000_000  # of property updates, logged under one model
 MIN_ROWS_PER_ENTRY = 10  # what a log entry of property updates counts as, so that small ones are bounded too
 LIVE_WRITE_RETENTION_SECONDS = 7 * 86_400
 KEY_CONSTRAINT_PREFIX = "whyldr_key_"
-QUERIES = queries("store")
+QUERIES = load_queries("store")
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from itertools import count
 from typing import Any
 
 from whyldr.errors import ConflictError, NotFoundError
-from whyldr.store.connection.database import Database, Transaction, queries
+from whyldr.store.connection.database import Database, Transaction, load_queries
 from whyldr.store.connection.unlocked import Row, query_complete_rows
 from whyldr.store.records import jobs, metadata
 
-QUERIES = queries("models")
+QUERIES = load_queries("models")
 
 
 @dataclass(frozen=True)

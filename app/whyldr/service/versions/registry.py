@@ -43,13 +43,13 @@ class Version(BaseModel, frozen=True):
     activated: bool = Field(True, exclude=True)  # has ever been active
     deactivated: float = Field(0, exclude=True)  # when another version last replaced it
 
-    def kept(self, task: str = ITEMS) -> list[ComponentRecord]:
+    def list_kept(self, task: str = ITEMS) -> list[ComponentRecord]:
         return [part for part in self.parts if part.kept and part.task == task]
 
-    def weights(self) -> dict[str, float]:
+    def get_weights(self) -> dict[str, float]:
         return get_weights(self.parts)
 
-    def reweighted(self, weights: dict[str, float]) -> Version:
+    def replace_weights(self, weights: dict[str, float]) -> Version:
         """Components that `weights` leaves out keep their α."""
         figures = {task: each for task, each in self.figures.items() if task != ITEMS}
         changed = {"cause": WEIGHTS_SET, "by_hand": True, "created": time.time(), "figures": figures}
@@ -70,7 +70,7 @@ def save_weights(database: Database, weights: dict[str, float], expected_version
     base = require_active(database)
     if expected_version is not None:
         models.check_is_active(expected_version, base.version)
-    version = base.reweighted(weights)
+    version = base.replace_weights(weights)
     return version.model_copy(
         update={"version": models.save_edited_model(database, _encode_version(version), base.version)}
     )
@@ -92,13 +92,13 @@ def find_rejected(versions: list[Version]) -> Version | None:
     return latest if latest and not latest.activated else None
 
 
-def active(database: Database) -> Version | None:
+def get_active(database: Database) -> Version | None:
     number = metadata.read_state(database).active
     return None if number is None else get_version(database, number)
 
 
 def require_active(database: Database) -> Version:
-    if version := active(database):
+    if version := get_active(database):
         return version
     raise UnavailableError(NO_MODEL)
 
