@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
 from whyldr.graph.changes import Change
+from whyldr.metapath import parser
 from whyldr.schema.schema import Schema, build_annotation_id
 from whyldr.store.connection.database import Transaction
 from whyldr.store.data.rows import get_id_columns, select_rows
@@ -17,14 +18,26 @@ type Key = tuple[str, ...]  # a label and an id, maybe with a property; or a rel
 USED = "used by a write"  # the first part of the key of a node that a write named, and did not delete
 
 
-def record_live_write(transaction: Transaction, schema: Schema, changes: Iterable[Change]) -> None:
+def hash_writes(schema: Schema, changes: Iterable[Change]) -> list[int]:
+    """Of the pairs, posts and properties that the applied `changes` wrote, and of the nodes that they named."""
     keys: set[Key] = set()
     for change in changes:
         for row, (key, nodes) in enumerate(_list_row_keys(schema, change)):
             properties = change.columns["properties"][row] if change.action == "nodes" else None
             keys.update([key] if properties is None else ((*key, name) for name in properties))
             keys.update((USED, *node) for node in nodes)
-    transaction.run(metadata.QUERIES["record live write"], time=time.time(), digests=list(map(_hash_key, keys)))
+    return list(map(_hash_key, keys))
+
+
+def hash_deletions(schema: Schema, changes: Iterable[Change]) -> list[int]:
+    """Of what the requested `changes` delete, stored or not. A deleted user is in the record of erasures instead."""
+    user_label = parser.get_target(schema).start
+    deletions = (change for change in changes if change.action.startswith("delete") and change.name != user_label)
+    return [_hash_key(key) for change in deletions for key, _ in _list_row_keys(schema, change)]
+
+
+def record_live_write(transaction: Transaction, schema: Schema, changes: Iterable[Change]) -> None:
+    transaction.run(metadata.QUERIES["record live write"], time=time.time(), digests=hash_writes(schema, changes))
 
 
 class LiveWrites:
