@@ -1,4 +1,4 @@
-"""Routes for whoever runs the service."""
+"""Admin routes for metapaths, weights, jobs, model versions and nodes."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from whyldr import limits
-from whyldr.api import answers
+from whyldr.api import admin_answers as answers
+from whyldr.api.answers import Ranking, problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.components import METHODS
 from whyldr.errors import InvalidError
@@ -15,7 +16,7 @@ from whyldr.learning import presets
 from whyldr.lists.options import Id, ListOptions
 from whyldr.metapath import parser
 from whyldr.model.records import Preset
-from whyldr.service.inspection import inspection
+from whyldr.service.inspection import browser_links, schema_summary, status
 from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
 from whyldr.service.jobs import background, trainer
 from whyldr.service.serving.requests import Body, Number, Text
@@ -26,7 +27,7 @@ router = APIRouter(
     prefix="/admin",
     tags=["Admin"],
     dependencies=KEYED,
-    responses=answers.problems(400, 401, 403, 404, 409, 413, 422, 503),
+    responses=problems(400, 401, 403, 404, 409, 413, 422, 503),
 )
 
 
@@ -50,7 +51,7 @@ class WeightsUpdate(NewWeights, frozen=True):
     )
 
 
-class WeightsTrial(NewWeights, ListOptions, frozen=True, strict=True):
+class WeightsPreview(NewWeights, ListOptions, frozen=True, strict=True):
     user: Id
 
 
@@ -69,47 +70,47 @@ class NewComparison(Body, frozen=True):
 
 
 @router.get("/metapaths")
-def metapaths(service: Served) -> answers.Metapaths:
+def list_metapaths(service: Served) -> answers.Metapaths:
     """The active model's components, and the candidates that were dropped."""
     version = registry.require_active(service.database)
     return answers.Metapaths(model=version.version, metapaths=list(version.parts))
 
 
 @router.post("/metapaths", status_code=202)
-def add_metapath(body: NewMetapath, service: Served) -> answers.Queued:
+def add_metapath(body: NewMetapath, service: Served) -> answers.QueuedJob:
     """Checks the path at once; then a job builds its component and learns α again, except for manual weights."""
     schema, model = (
         metadata.read_state(service.database).require_schema(),
         service.current.model if service.current else None,
     )
-    return answers.Queued(
+    return answers.QueuedJob(
         job=service.submit_job(trainer.make_add_request(body.path, body.method, body.k, schema, model))
     )
 
 
 @router.delete("/metapaths/{name:path}", status_code=202)
-def remove_metapath(name: Segment, service: Served) -> answers.Queued:
+def remove_metapath(name: Segment, service: Served) -> answers.QueuedJob:
     """By the component's name, or its path. Later trainings leave it out too, until it is added again."""
-    return answers.Queued(
+    return answers.QueuedJob(
         job=service.submit_job(trainer.make_remove_request(name, registry.require_active(service.database)))
     )
 
 
 @router.post("/preview/metapath")
-def preview_metapath(body: NewMetapath, service: Served) -> answers.Preview:
+def preview_metapath(body: NewMetapath, service: Served) -> answers.MetapathPreview:
     """A path's Cypher, size, entropy and a few walks. Changes nothing."""
     schema, name = metadata.read_state(service.database).require_schema(), None
     path = parser.parse_metapath(presets.split_name(body.path)["path"], schema)
     with suppress(InvalidError):
         name = presets.parse_component(body.path, schema, body.method).name
     graph = get_current_graph(service.database, service.current.graph if service.current else None)
-    facts = inspection.compile_metapath(service.database, path, schema) | measure_metapath(graph, path)
+    facts = browser_links.compile_metapath(service.database, path, schema) | measure_metapath(graph, path)
     facts["costly_methods"] = list_costly_methods(graph, path)
-    return answers.Preview(component=name, methods=presets.list_methods(path, schema), **facts)
+    return answers.MetapathPreview(component=name, methods=presets.list_methods(path, schema), **facts)
 
 
 @router.get("/weights")
-def weights(service: Served) -> answers.Weights:
+def get_weights(service: Served) -> answers.Weights:
     """The stored α."""
     version = registry.require_active(service.database)
     return answers.Weights(model=version.version, weights=version.get_weights())
@@ -125,38 +126,38 @@ def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
 
 
 @router.delete("/weights", status_code=202)
-def clear_weights(service: Served) -> answers.Queued:
+def clear_weights(service: Served) -> answers.QueuedJob:
     """Queues a training that discards the manual weights and learns α again."""
-    return answers.Queued(job=service.submit_job(trainer.TrainingRequest(cause="clear weights", clear_weights=True)))
+    return answers.QueuedJob(job=service.submit_job(trainer.TrainingRequest(cause="clear weights", clear_weights=True)))
 
 
-@router.post("/preview/weights", response_model=answers.Ranking)
-def preview_weights(body: WeightsTrial, service: Served) -> Response:
+@router.post("/preview/weights", response_model=Ranking)
+def preview_weights(body: WeightsPreview, service: Served) -> Response:
     """A user's list under other α. Changes nothing."""
-    return answers.sent(service.recommender.replace_weights(body.weights).recommend_items(body.user, body, reveal=True))
+    return sent(service.recommender.replace_weights(body.weights).recommend_items(body.user, body, reveal=True))
 
 
 @router.post("/train", status_code=202)
-def train(service: Served, body: NewTraining | None = None) -> answers.Queued:
+def start_training(service: Served, body: NewTraining | None = None) -> answers.QueuedJob:
     """Queues a training on today's graph."""
     body = body or NewTraining()
     recipe = body.model_dump(exclude_none=True, exclude={"activate"})
-    return answers.Queued(job=service.submit_job(trainer.TrainingRequest(recipe=recipe, activate=body.activate)))
+    return answers.QueuedJob(job=service.submit_job(trainer.TrainingRequest(recipe=recipe, activate=body.activate)))
 
 
 @router.get("/jobs")
-def all_jobs(service: Served) -> list[answers.Job]:
+def list_jobs(service: Served) -> list[answers.Job]:
     """The last jobs, newest first."""
     return [answers.Job(**job) for job in reversed(jobs.read_jobs(service.database))]
 
 
 @router.get("/jobs/{id}")
-def job(id: Segment, service: Served) -> answers.Job:
+def get_job(id: Segment, service: Served) -> answers.Job:
     """One job's state."""
-    found = answers.Job(**jobs.get_job(service.database, id))
-    if found.state == "done":
+    job = answers.Job(**jobs.get_job(service.database, id))
+    if job.state == "done":
         service.reload_model()  # so that the caller's next list is from the new model
-    return found
+    return job
 
 
 @router.post("/jobs/{id}/cancel")
@@ -166,39 +167,43 @@ def cancel_job(id: Segment, service: Served) -> answers.Job:
 
 
 @router.get("/models")
-def all_models(service: Served) -> answers.Versions:
+def list_models(service: Served) -> answers.Versions:
     """The versions that are kept, newest first."""
-    return answers.Versions(**inspection.list_versions(service.database))
+    return answers.Versions(**status.list_versions(service.database))
 
 
 @router.post("/models/compare", status_code=202)
-def compare_models(body: NewComparison, service: Served) -> answers.Queued:
+def compare_models(body: NewComparison, service: Served) -> answers.QueuedJob:
     """Queues a job that scores two versions on the same held-out events. The result is the job's `comparison`."""
     request = comparison.make_request(service.database, body.version, body.baseline)
-    return answers.Queued(job=background.submit_comparison(service.database, service.settings, request))
+    return answers.QueuedJob(job=background.submit_comparison(service.database, service.settings, request))
 
 
 @router.post("/models/{version}/activate")
-def activate(version: Annotated[int, Field(ge=0, lt=2**63)], service: Served) -> answers.Versions:
+def activate_model(version: Annotated[int, Field(ge=0, lt=2**63)], service: Served) -> answers.Versions:
     """Rolls back, or forward. Changes to the data since then still apply."""
     models.activate_model(service.database, version)
     service.reload_model()
-    return all_models(service)
+    return list_models(service)
 
 
 @router.get("/schema")
-def schema(service: Served) -> dict[str, Any]:
+def get_schema(service: Served) -> dict[str, Any]:
     """Types and relations with their counts, and the steps that a metapath can take."""
-    return inspection.describe_schema(service.database)
+    return schema_summary.describe_schema(service.database)
 
 
 @router.get("/search")
-def search(service: Served, label: Text, q: Text = "", n: Annotated[int, Query(ge=1, le=100)] = 10) -> answers.Matches:
+def search_nodes(
+    service: Served, label: Text, q: Text = "", n: Annotated[int, Query(ge=1, le=100)] = 10
+) -> answers.Matches:
     """Nodes by id or by any part of their name. With no text, the best linked."""
     return answers.Matches.model_validate({"nodes": service.recommender.catalog.search_nodes(label, q, n)})
 
 
 @router.get("/nodes/{label}/{id:path}")
-def node(label: Segment, id: Segment, service: Served, n: Annotated[int, Query(ge=1, le=1000)] = 20) -> answers.Profile:
+def get_node(
+    label: Segment, id: Segment, service: Served, n: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> answers.Profile:
     """A node with its strongest neighbours by each relation: a user's history and top tags, say."""
     return answers.Profile(**service.recommender.catalog.describe_neighbors(label, id, n))

@@ -29,7 +29,7 @@ class Token(Body, frozen=True):
 @router.get("/", include_in_schema=False)
 @router.get("/console/{file:path}", include_in_schema=False)
 @set_access(Access.OPEN)
-async def console(request: Request) -> Response:
+async def get_console_file(request: Request) -> Response:
     response = await _FILES.get_response(request.path_params.get("file", "index.html"), request.scope)
     response.headers.update(_HEADERS)
     return response

@@ -1,0 +1,42 @@
+"""The store's state and its model versions, as `status` and the admin routes report them."""
+
+from typing import Any
+
+from whyldr.service.versions import registry
+from whyldr.store.connection.database import Database
+from whyldr.store.data.counts import count_elements
+from whyldr.store.records import metadata
+
+
+def summarize_version(version: registry.Version) -> dict[str, Any]:
+    fields = version.model_dump(include={"version", "created", "cause", "based_on", "by_hand", "rejection", "figures"})
+    recipe = version.recipe.model_dump(mode="json", include={"preset", "seed", "budget", "removed"})
+    added = [record.name for record in version.recipe.added]
+    return fields | recipe | {"added": added, "activated": version.activated, "weights": version.get_weights()}
+
+
+def list_versions(database: Database) -> dict[str, Any]:
+    all_versions = registry.read_versions(database)
+    rejected = registry.find_rejected(all_versions)
+    return {
+        "active": metadata.read_state(database).active,
+        "rejected": rejected and rejected.version,
+        "models": list(map(summarize_version, all_versions)),
+    }
+
+
+def get_status(database: Database | None) -> dict[str, Any]:
+    """`database` is None for a home that has none yet."""
+    state, version = (
+        (metadata.read_state(database), registry.get_active(database)) if database else (metadata.State(), None)
+    )
+    rejected = registry.find_rejected(registry.read_versions(database)) if database else None
+    return {
+        "neo4j": database and {"uri": database.address.uri, "browser": database.address.browser},
+        **(count_elements(database, state.schema) if database and state.schema else {"nodes": {}, "edges": {}}),
+        "letters": {node.label: node.letter for node in state.schema.types} if state.schema else {},
+        "loading": list(state.loading),
+        "model": version and summarize_version(version),
+        "rejected": rejected and summarize_version(rejected),
+        "changed_rows": state.rows - version.logged if version else 0,
+    }
