@@ -8,6 +8,7 @@ from whyldr.events.contents import Contents
 from whyldr.graph.events import EventTable
 from whyldr.graph.graph import Graph
 from whyldr.graph.nodes import NodeTable
+from whyldr.graph.take_backs import apply_take_backs
 from whyldr.metapath import parser
 from whyldr.schema.schema import NodeType, Relation, Schema
 
@@ -21,7 +22,7 @@ def build_graph(contents: Contents) -> Graph:
         relation.name: build_events(schema, relation, len(node_frames[relation.source]), edge_frames[relation.name])
         for relation in schema.relations
     }
-    return Graph(schema, nodes, events, integer_labels=tuple(sorted(contents.integer_labels)))
+    return Graph(schema, nodes, apply_take_backs(schema, events), integer_labels=tuple(sorted(contents.integer_labels)))
 
 
 def index_contents(contents: Contents) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
@@ -35,6 +36,10 @@ def index_contents(contents: Contents) -> tuple[dict[str, pl.DataFrame], dict[st
     for relation in schema.relations:
         for end, label in (("source", relation.source), ("target", relation.target)):
             node_frames[label].append(edges[relation.name].select(id=pl.col(end).unique()))
+    for label, names in contents.first_names.items():  # first, so that any other name replaces it
+        ids = pl.concat(frame["id"] for frame in node_frames[label])
+        known_names = names.filter(pl.col("id").is_in(ids.implode()))
+        node_frames[label].insert(0, known_names.rename({"name": schema.node(label).name}))
     merged = {
         label: pl.concat(frames, how="diagonal_relaxed").group_by("id").last(ignore_nulls=True).sort("id")
         for label, frames in node_frames.items()
@@ -56,7 +61,10 @@ def build_events(schema: Schema, relation: Relation, source_count: int, events: 
     expressions = {
         "weight": (weight if relation.rating else weight.fill_null(1)).alias("value"),
         "time": pl.col("time").cast(pl.Float64),
-        "basket": pl.col("basket").rank("dense").cast(pl.Int32).fill_null(0) - 1,
+        # A hash, so that a basket has one code in every relation. Codes are compared only within one user.
+        "basket": pl.when(pl.col("basket").is_null())
+        .then(-1)
+        .otherwise((pl.col("basket").hash() % 2**31).cast(pl.Int32)),
     }
     ends = pl.col("source", "target").cast(pl.Int32)
     columns = events.select(ends, *(expression for name, expression in expressions.items() if name in events)).to_dict()
@@ -74,13 +82,13 @@ def _collect_edges(contents: Contents) -> dict[str, pl.DataFrame]:
     for relation, frame in contents.edges:
         frames[relation.name].append(frame)
     for kind, frame in contents.annotations:
-        made, on, *tagged = kind.relations()
+        user_relation, resource_relation, *tag_relations = kind.relations()
         frame = frame.with_columns(id=pl.format("{}:{}:{}", pl.col("user").str.len_chars(), "user", "resource"))
-        frames[made.name].append(
+        frames[user_relation.name].append(
             frame.select(pl.selectors.by_name("time", require_all=False), source="user", target="id")
         )
-        frames[on.name].append(frame.select(source="id", target="resource"))
-        for relation in tagged:
+        frames[resource_relation.name].append(frame.select(source="id", target="resource"))
+        for relation in tag_relations:
             frames[relation.name].append(frame.explode("tags").drop_nulls("tags").select(source="id", target="tags"))
     return {
         relation.name: pl.concat([empty, *frames[relation.name]], how="diagonal_relaxed")

@@ -16,7 +16,7 @@ OWN_PREFIX = "Whyldr"
 NEXT, CO_OCCURS, NEAR, HAS_WORD, WORD = "NEXT", "CO_OCCURS", "NEAR", "HAS_WORD", "Word"
 RECOMMENDED = "RECOMMENDED"  # the type of exported lists' relationships, which cypher/store.cypher names too
 # A later load may set these fields of a type or relation. It must agree with the store on the others.
-UPDATABLE_FIELDS = ("phrase", "rating", "text", "dates", "timed")
+UPDATABLE_FIELDS = ("phrase", "rating", "text", "dates", "timed", "meaning")
 
 
 def check_name(name: str) -> str:
@@ -90,6 +90,7 @@ class Relation:
     rating: RatingScale | None = None  # the weights are ratings, not event counts
     derived: bool = False  # computed from other data, and never stored
     timed: bool = field(default=False, compare=False)  # it has times, so a live write with none is stamped
+    meaning: str = field(default="", compare=False)  # a usual name of its events, where `type` is not one
 
     @cached_property
     def name(self) -> str:

@@ -27,6 +27,12 @@ RATING_PROPERTIES = ROLE_WORDS["rating"]
 WEIGHT_PROPERTIES = ROLE_WORDS["weight"]
 TIME_PROPERTIES = ("time", *ROLE_WORDS["time"], "at", "since")
 
+
+def split_words(name: str) -> list[str]:
+    """`unixReviewTime`, `unix_review_time` and `Unix review time` have the same words."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 # Patterns for the names of relations, in upper case. Each type of event is stronger than those before it.
 EVENT_STRENGTHS = (
     "CART|BASKET|WISH|SAVE|BOOKMARK|CHECKOUT",
