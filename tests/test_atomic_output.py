@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -70,6 +71,23 @@ def test_failed_write_keeps_old_file(tmp_path):
         temporary_path.write_text("partial")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_directory_is_replaced_whole_or_not_at_all(tmp_path, is_interrupted):
+    with replace_atomically(tmp_path / "out", is_directory=True) as directory:
+        (directory / "old").touch()
+    with suppress(KeyboardInterrupt), replace_atomically(tmp_path / "out", is_directory=True) as directory:
+        (directory / "new").touch()
+        if is_interrupted:
+            raise KeyboardInterrupt
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "old" if is_interrupted else "new"]
+
+
+def test_file_is_not_replaced_by_a_directory(tmp_path):
+    write_output(tmp_path / "out")
+    with pytest.raises(InvalidError, match="not a directory"), replace_atomically(tmp_path / "out", is_directory=True):
+        pytest.fail("the work started")
 
 
 @pytest.mark.parametrize("create", [os.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])

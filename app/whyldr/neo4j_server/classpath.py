@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from zipfile import ZipFile
 
+from whyldr.atomic_output import replace_atomically
 from whyldr.neo4j_server.locks import lock
 
 SUFFICIENT_FILE_LIMIT = 1024
@@ -25,8 +26,8 @@ def build_classpath(jar_directory: Path) -> str:
     merged_path = jar_directory.with_name("merged.jar")
     with lock(jar_directory.with_name("download.lock")):
         if not merged_path.exists():
-            _merge_jars(small_jar_paths, partial_path := merged_path.with_suffix(".partial"))
-            partial_path.replace(merged_path)
+            with replace_atomically(merged_path) as temporary_path:
+                _merge_jars(small_jar_paths, temporary_path)
     return ":".join(map(str, [*(path for path in jar_paths if path not in small_jar_paths), merged_path]))
 
 
