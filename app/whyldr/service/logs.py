@@ -2,23 +2,21 @@
 
 import logging
 
-from pythonjsonlogger.orjson import OrjsonFormatter
+from pythonjsonlogger.json import JsonFormatter
+
+_OMITTED_ATTRIBUTES = [*vars(logging.makeLogRecord({})), "color_message"]
 
 
 def configure() -> None:
-    handler = logging.StreamHandler()
-    names = {"levelname": "level", "name": "logger"}
-    handler.setFormatter(
-        OrjsonFormatter(
-            ["levelname", "name", "process", "message"],
-            rename_fields=names,
-            timestamp="time",
-            reserved_attrs=_HIDDEN,
-        )
+    formatter = JsonFormatter(
+        ["levelname", "name", "process", "message"],
+        rename_fields={"levelname": "level", "name": "logger"},
+        timestamp="time",
+        reserved_attrs=_OMITTED_ATTRIBUTES,
     )
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     for name in ("whyldr", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
-
-
-_HIDDEN = [*vars(logging.makeLogRecord({})), "color_message"]
