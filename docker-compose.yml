@@ -3,7 +3,7 @@ name: whyldr
 
 services:
   neo4j:
-    image: neo4j:2026.08.1
+    image: neo4j:2026.11.0
     restart: unless-stopped
     environment:
       NEO4J_AUTH: neo4j/${NEO4J_PASSWORD:?Set it in .env, to 8 or more letters and digits}

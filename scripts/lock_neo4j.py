@@ -16,7 +16,7 @@ POM = """<project><modelVersion>4.0.0</modelVersion>
 LISTED = re.compile(r"(\S+):(\S+):jar:(?:(\S+):)?(\S+):(?:compile|runtime):(.+?\.jar)(?: |$)", re.MULTILINE)
 
 
-def main(server: str = "2026.08.1", browser: str = "5.24.0") -> None:
+def main(server: str = "2026.11.0", browser: str = "5.24.0") -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pom.xml").write_text(POM.format(server, browser))
         options = ["-DincludeScope=runtime", "-DoutputAbsoluteArtifactFilename=true", "-DoutputFile=list"]
