@@ -6,9 +6,6 @@ import orjson
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from whyldr.learning.comparison import Comparison
-from whyldr.model.records import ComponentRecord, ValidationMetrics
-
 
 class Problem(BaseModel, extra="allow"):
     detail: str = Field(examples=["'UXR', at position 1: no type is 'X'. Choose from User (U), Artist (R)."])
@@ -98,91 +95,6 @@ class Rankings(BaseModel):
 
 class Written(BaseModel):
     changed: bool = Field(description="False if the graph was already so")
-
-
-class Queued(BaseModel):
-    job: str = Field(examples=["3"])
-
-
-class Job(BaseModel):
-    id: str
-    name: str
-    state: Literal["queued", "running", "done", "failed", "cancelled"]
-    created: float
-    progress: str | None = None
-    model: int | None = Field(None, description="The version that it made")
-    superseded_by: int | None = Field(None, description="An admin chose this version meanwhile, so `model` is inactive")
-    rejection: str | None = Field(None, description="Why this automatic retraining's `model` was not activated")
-    comparison: Comparison | None = Field(None, description="The result of POST /admin/models/compare")
-    error: str | None = None
-
-
-class Metapaths(BaseModel):
-    model: int
-    metapaths: list[ComponentRecord]
-
-
-class Weights(BaseModel):
-    model: int
-    weights: dict[str, float] = Field(examples=[{"walk:UTR": 0.3}])
-
-
-class Version(BaseModel):
-    version: int
-    created: float = Field(description="Seconds since 1970")
-    cause: str = Field(description="train, retrain (automatic), weights set, clear weights, add NAME or remove NAME")
-    based_on: int | None = Field(description="The version that was active when it was made")
-    activated: bool = Field(description="It has been active at some time")
-    rejection: str | None = Field(description="Why this automatic retraining was not activated")
-    by_hand: bool = Field(description="An admin set its weights")
-    preset: str
-    seed: int
-    budget: float
-    added: list[str] = Field(description="Components that an admin added")
-    removed: list[str]
-    weights: dict[str, float]
-    figures: dict[str, ValidationMetrics] = Field(description="By task: items, new-items, repeat, tags, users")
-
-
-class Versions(BaseModel):
-    active: int | None
-    rejected: int | None = Field(description="The latest rejected retraining, until it or a later one is activated")
-    models: list[Version]
-
-
-class Preview(BaseModel):
-    path: str
-    component: str | None = Field(description="What adding it would make; null if it cannot recommend")
-    methods: list[str]
-    costly_methods: list[str] = Field(description="Those of `methods` whose projection would exceed `entry_limit`")
-    plan: list[str]
-    cypher: str
-    browser: str | None
-    walks: float
-    entries: int = Field(description="Estimated")
-    entry_limit: int
-    entropy: float
-    samples: list[list[Labelled]]
-
-
-class Weighted(Named):
-    weight: float
-
-
-class Neighbours(BaseModel):
-    path: str
-    relations: list[str]
-    label: str
-    count: int
-    nodes: list[Weighted]
-
-
-class Profile(Labelled):
-    neighbours: list[Neighbours]
-
-
-class Matches(BaseModel):
-    nodes: list[Labelled]
 
 
 def sent(value: Any, status: int = 200) -> Response:

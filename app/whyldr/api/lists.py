@@ -18,7 +18,7 @@ from whyldr.api.answers import Ranking, Rankings, problems, sent
 from whyldr.api.common import Segment, Served
 from whyldr.lists.options import Id, ListOptions
 from whyldr.lists.recommender import Answer
-from whyldr.service.inspection.inspection import add_browser_links
+from whyldr.service.inspection.browser_links import add_browser_links
 from whyldr.service.serving.requests import Batch, Text, Visitor
 from whyldr.service.serving.runtime import Service
 

@@ -83,13 +83,13 @@ def show_one(
     """A metapath's Cypher, and a link that draws it in Neo4j Browser."""
     from whyldr.learning.presets import split_name
     from whyldr.metapath.parser import parse_metapath
-    from whyldr.service.inspection import inspection
+    from whyldr.service.inspection import browser_links
     from whyldr.store.records import metadata
 
     with open_database() as (database, _):
         schema = metadata.read_state(database).require_schema()
         print_result(
-            inspection.compile_metapath(database, parse_metapath(split_name(path)["path"], schema), schema, start),
+            browser_links.compile_metapath(database, parse_metapath(split_name(path)["path"], schema), schema, start),
             as_json,
             _compiled,
         )

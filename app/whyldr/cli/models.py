@@ -70,22 +70,22 @@ def train(
 @app.command("list")
 def list_versions(as_json: Json = False) -> None:
     """The versions that are kept, newest first, and how each was made."""
-    from whyldr.service.inspection import inspection
+    from whyldr.service.inspection import status as store_status
 
     with open_database() as (database, _):
-        print_result(inspection.list_versions(database), as_json, _format_versions)
+        print_result(store_status.list_versions(database), as_json, _format_versions)
 
 
 @app.command("activate")
 def activate_version(version: VersionNumber, as_json: Json = False) -> None:
     """Roll back, or forward. Changes to the data since its training still apply."""
-    from whyldr.service.inspection import inspection
+    from whyldr.service.inspection import status as store_status
     from whyldr.service.versions import registry
     from whyldr.store.records import models
 
     with open_database() as (database, _):
         models.activate_model(database, version)
-        print_result(inspection.summarize_version(registry.get_version(database, version)), as_json, _model)
+        print_result(store_status.summarize_version(registry.get_version(database, version)), as_json, _model)
 
 
 @app.command("compare")
@@ -106,14 +106,14 @@ def compare_versions(
 def status(as_json: Json = False) -> None:
     """Counts by type, the active model, and where Neo4j is."""
     from whyldr.neo4j_server import is_new_home
-    from whyldr.service.inspection import inspection
+    from whyldr.service.inspection import status as store_status
     from whyldr.settings import Settings
 
     if is_new_home(Settings()):
-        return print_result(inspection.get_status(None) | {"idle_seconds": None}, as_json, _status)
+        return print_result(store_status.get_status(None) | {"idle_seconds": None}, as_json, _status)
     with open_database() as (database, settings):
         idle_seconds = settings.idle_seconds if database.address.is_managed else None
-        print_result(inspection.get_status(database) | {"idle_seconds": idle_seconds}, as_json, _status)
+        print_result(store_status.get_status(database) | {"idle_seconds": idle_seconds}, as_json, _status)
 
 
 def run_training(
@@ -126,7 +126,7 @@ def run_training(
 
 
 def print_training(version: Version, as_json: bool) -> None:
-    from whyldr.service.inspection.inspection import summarize_version
+    from whyldr.service.inspection.status import summarize_version
 
     parts = format_table(
         ["Component", "α", "NDCG@10 alone"], [(part.name, part.alpha, part.alone) for part in version.list_kept()]

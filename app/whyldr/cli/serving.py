@@ -23,7 +23,7 @@ def demo(
     from whyldr.ingest.sources import read_source
     from whyldr.lists.options import ListOptions
     from whyldr.metapath.parser import parse_metapath
-    from whyldr.service.inspection import inspection
+    from whyldr.service.inspection import browser_links
     from whyldr.service.jobs.trainer import TrainingRequest
     from whyldr.service.versions.model_files import open_recommender
     from whyldr.settings import Settings
@@ -49,7 +49,7 @@ def demo(
         recommender = open_recommender(database, settings)
         url = serving.format_base_url(LOOPBACK, chosen, settings.path_prefix)
         answer = recommender.recommend_items(DEMO_USER, ListOptions(n=5, reason=True, explain=True))
-        drawn = inspection.compile_metapath(
+        drawn = browser_links.compile_metapath(
             database, parse_metapath("UTR", recommender.schema), recommender.schema, DEMO_USER
         )
         print(f"\nFor {DEMO_USER}:\n{lists.format_list(answer, max_contribution_count=2)}\n")
