@@ -69,7 +69,7 @@ def get_node(request: Request, label: Segment, id: Segment, service: Served) -> 
     node_type = schema.get_plain_type(label)
     if label in get_personal_labels(schema) and request["role"] != "admin":
         raise HTTPException(403, f"{label} nodes are personal, so this needs the admin key. `whyldr keys` prints it.")
-    return sent(read_node(service.database, node_type, node_type.clean(id)))
+    return sent(read_node(service.database, node_type, node_type.clean_id(id)))
 
 
 @router.put("/nodes/{label}/{id:path}")

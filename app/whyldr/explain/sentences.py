@@ -34,7 +34,7 @@ def get_verb(step: Step, schema: Schema) -> tuple[str, bool]:
         return text, is_forward
     if first.relation == last.relation:
         return "goes with", True
-    roles = dict(zip(schema.star(first.end), ("user", "resource", "tag"), strict=False))
+    roles = dict(zip(schema.get_annotation_relations(first.end), ("user", "resource", "tag"), strict=False))
     start, end = roles[first.relation], roles[last.relation]
     if "tag" not in (start, end):
         return "tagged" if len(roles) == 3 else "posted on", start == "user"

@@ -222,7 +222,7 @@ class GraphOverlay(GraphView):
 
     def _put_annotation(self, label: str, user: str, resource: str, tags: list[str], time: float | None) -> None:
         is_new = self.find_row(label, id := build_annotation_id(user, resource)) is None
-        row, (made, *others) = self._get_or_add_row(label, id), self.schema.star(label)
+        row, (made, *others) = self._get_or_add_row(label, id), self.schema.get_annotation_relations(label)
         if is_new or time is not None:
             event = 1.0, np.nan if time is None else time, Feedback.LIKED
             self._set_pair(made, self._get_or_add_row(made.source, user), row, [event])

@@ -345,7 +345,7 @@ def build_schema(dataset: Dataset, stored: Schema) -> Schema:
     schema = Schema(tuple(types), tuple(relations), kinds, target, recommend.seen, next(iter(tags), None))
     schema = replace(schema, existing=bool(dataset.graph), writable=graph.writes, dislikes=recommend.dislikes or ())
     try:
-        schema = stored.merged(schema)
+        schema = stored.merge(schema)
     except InvalidError as error:
         raise SchemaConflictError(str(error), **error.details) from None
     if written_labels:

@@ -142,7 +142,7 @@ def node_pattern(variable: str, label: str, id: str | None, schema: Schema) -> s
         return f"({start})"
     if not node.key:
         return f"({start} WHERE {id_of(variable, node)} = {literal(id)})"
-    value = node.value(id)
+    value = node.convert_to_key(id)
     return f"({start} {{{quote(node.key)}: {value if isinstance(value, int) else literal(id)}}})"
 
 

@@ -51,19 +51,19 @@ class NodeType:
     text: tuple[str, ...] | None = None  # the properties with words; None for the name
     dates: tuple[str, ...] = field(default=(), compare=False)  # the properties that hold dates
 
-    def value(self, id: str) -> str | int | None:
+    def convert_to_key(self, id: str) -> str | int | None:
         """The key that an id stands for. None if there can be none, as for `007` among integers."""
         if not self.integer:
             return id
         return int(id) if INTEGER.fullmatch(id) and -(2**63) <= int(id) < 2**63 else None
 
-    def clean(self, id: str) -> str:
+    def clean_id(self, id: str) -> str:
         """An id as the graph stores it, or the reason that it cannot."""
         id = normalize_text(id) if self.folded else id
         size = len(id.encode(errors="replace"))
         if not 0 < size <= limits.ID_BYTES:
             raise InvalidError(f"A {self.label} id must be 1 to {limits.ID_BYTES:,} bytes, not {size:,}.")
-        if self.value(id) is None:
+        if self.convert_to_key(id) is None:
             raise InvalidError(f"A {self.label} id must be a whole number with no leading zero, not {id!r}.")
         return id
 
@@ -99,21 +99,21 @@ class Relation:
 
 @dataclass(frozen=True)
 class AnnotationKind:
-    """The labels of a star: one user's post on one resource, with its tags."""
+    """The labels of an annotation: one user's post on one resource, with its tags."""
 
     label: str
     user: str
     resource: str
     tag: str | None = None
-    arms: tuple[Relation, ...] = ()  # in a graph that whyldr did not lay out
+    arms: tuple[Relation, ...] = ()  # its relations, in a graph that whyldr did not lay out (a stored name)
     timed: bool = field(default=False, compare=False)  # as for a relation
 
     def relations(self) -> list[Relation]:
-        """The star's edges: from the user, to the resource, and to the tags."""
+        """From the user, to the resource, and to the tags."""
         if self.arms:
             return list(self.arms)
-        star = [Relation("MADE", self.user, self.label), Relation("ON", self.label, self.resource)]
-        return [*star, Relation("WITH", self.label, self.tag)] if self.tag else star
+        relations = [Relation("MADE", self.user, self.label), Relation("ON", self.label, self.resource)]
+        return [*relations, Relation("WITH", self.label, self.tag)] if self.tag else relations
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ class Schema:
     def has_relation_type(self, relation_type: str) -> bool:
         return any(relation.type == relation_type for relation in self.relations)
 
-    def star(self, label: str) -> list[Relation]:
+    def get_annotation_relations(self, label: str) -> list[Relation]:
         return next(kind for kind in self.annotations if kind.label == label).relations()
 
     def require_writable(self, *labels: str) -> None:
@@ -195,21 +195,21 @@ class Schema:
             if not self.node(label).key:
                 raise ConflictError(f"{label} has no `key` in the dataset file, so whyldr cannot write to it.")
 
-    def merged(self, newer: Schema) -> Schema:
+    def merge(self, newer: Schema) -> Schema:
         """This schema with another load's added. What to recommend is the newer one's, if it says."""
-        aim = newer if newer.target else self
+        source = newer if newer.target else self
         kinds = {kind.label: kind for kind in self.annotations}
         for kind in newer.annotations:
             known = kinds.get(kind.label, kind)
-            kinds[kind.label] = _agreed(
+            kinds[kind.label] = _merge_fields(
                 replace(known, tag=known.tag or kind.tag), replace(kind, tag=kind.tag or known.tag)
             )
         return Schema(
-            _union((node.label, node) for node in self.types + newer.types),
-            _union((relation.name, relation) for relation in self.relations + newer.relations),
+            _merge_by_name((node.label, node) for node in self.types + newer.types),
+            _merge_by_name((relation.name, relation) for relation in self.relations + newer.relations),
             tuple(kinds.values()),
-            aim.target,
-            aim.seen,
+            source.target,
+            source.seen,
             newer.tag or self.tag,
             self.existing or newer.existing,
             (newer if newer.existing else self).writable,
@@ -217,20 +217,22 @@ class Schema:
         )
 
 
-def _union[Part: (NodeType, Relation, AnnotationKind)](named: Iterable[tuple[str, Part]]) -> tuple[Part, ...]:
+def _merge_by_name[Part: (NodeType, Relation, AnnotationKind)](named: Iterable[tuple[str, Part]]) -> tuple[Part, ...]:
     parts: dict[str, Part] = {}
     for name, part in named:
-        parts[name] = _agreed(parts.get(name, part), part)
+        parts[name] = _merge_fields(parts.get(name, part), part)
     return tuple(part for _, part in sorted(parts.items()))
 
 
-def _agreed[Part: (NodeType, Relation, AnnotationKind)](stored: Part, new: Part) -> Part:
+def _merge_fields[Part: (NodeType, Relation, AnnotationKind)](stored: Part, new: Part) -> Part:
     name = stored.name if isinstance(stored, Relation) else stored.label
     updates = {}
-    for each in fields(stored):
-        was, now = getattr(stored, each.name), getattr(new, each.name)
-        if each.name in UPDATABLE_FIELDS:
-            updates[each.name] = was if now == each.default else now
-        elif was != now:
-            raise InvalidError(f"The store has {name} with {each.name} = {was!r}, but this data says {now!r}.")
+    for attribute in fields(stored):
+        stored_value, new_value = getattr(stored, attribute.name), getattr(new, attribute.name)
+        if attribute.name in UPDATABLE_FIELDS:
+            updates[attribute.name] = stored_value if new_value == attribute.default else new_value
+        elif stored_value != new_value:
+            raise InvalidError(
+                f"The store has {name} with {attribute.name} = {stored_value!r}, but this data says {new_value!r}."
+            )
     return replace(stored, **updates)

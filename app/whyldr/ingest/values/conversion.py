@@ -42,7 +42,7 @@ def parse_ids(table: Table, column: str, node: NodeType) -> pl.Series:
     distinct_ids, errors = [], {}
     for text in distinct_texts:
         try:
-            distinct_ids.append(None if node.folded and not normalize_text(text) else node.clean(text))
+            distinct_ids.append(None if node.folded and not normalize_text(text) else node.clean_id(text))
         except InvalidError as error:
             errors[text] = str(error)
     if errors:

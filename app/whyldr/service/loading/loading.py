@@ -35,7 +35,7 @@ def mark_loading(database: Database, source: str, contents: Contents) -> Iterato
     """Stores the schema. The store lists the source as loading until the block ends without an error."""
 
     def mark(transaction: Transaction, state: metadata.State, loading: bool) -> None:
-        schema = state.schema.merged(contents.schema) if state.schema else contents.schema
+        schema = state.schema.merge(contents.schema) if state.schema else contents.schema
         schema = discovery.detect_times(transaction, schema) if contents.in_place else schema
         others = [name for name in state.loading if name != source]
         columns = orjson.loads(state.relation_columns) | {relation.name: None for relation, _ in contents.edges}

@@ -30,7 +30,7 @@ def put_annotations(posts: Sequence[TaggedPost], tag_id: Callable[[str], str], s
             if not kind.tag:
                 raise InvalidError(f"{kind.label} has no tags in this schema. Send none, or load a table with tags.")
             if (kind.tag, text) not in tag_ids:
-                id = schema.node(kind.tag).clean(text)
+                id = schema.node(kind.tag).clean_id(text)
                 tag_ids[kind.tag, text] = tag_id(id) if kind.tag == schema.tag else id
             if tag_ids[kind.tag, text] not in row["tags"]:
                 row["tags"].append(tag_ids[kind.tag, text])
@@ -78,17 +78,19 @@ def put_nodes(nodes: Sequence[BatchNode], schema: Schema) -> list[Change]:
     item_label = parser.get_target(schema).end
     for node in nodes:
         node_type = schema.get_plain_type(item_label if node.label is None else node.label)
-        tables[node_type.label][node_type.clean(node.id)] |= _parse_properties(node, node_type)
+        tables[node_type.label][node_type.clean_id(node.id)] |= _parse_properties(node, node_type)
     return [Change("nodes", label, {"id": [*rows], "properties": [*rows.values()]}) for label, rows in tables.items()]
 
 
 def put_node(label: str, id: str, node: Node, schema: Schema) -> list[Change]:
     node_type = schema.get_plain_type(label)
-    return [Change("nodes", label, {"id": [node_type.clean(id)], "properties": [_parse_properties(node, node_type)]})]
+    return [
+        Change("nodes", label, {"id": [node_type.clean_id(id)], "properties": [_parse_properties(node, node_type)]})
+    ]
 
 
 def delete_node(label: str, id: str, schema: Schema) -> list[Change]:
-    return [Change("delete nodes", label, {"id": [schema.get_plain_type(label).clean(id)]})]
+    return [Change("delete nodes", label, {"id": [schema.get_plain_type(label).clean_id(id)]})]
 
 
 def _parse_properties(node: Node, node_type: NodeType) -> dict[str, Any]:
@@ -108,12 +110,16 @@ def _resolve_post(post: Post, schema: Schema) -> tuple[AnnotationKind, str, str]
     if label not in kinds:
         raise InvalidError(f"Give the annotation a `label`. Choose from {', '.join(kinds)}.", choices=list(kinds))
     kind = kinds[label]
-    return kind, schema.node(kind.user).clean(post.user), schema.node(kind.resource).clean(post.resource)
+    return kind, schema.node(kind.user).clean_id(post.user), schema.node(kind.resource).clean_id(post.resource)
 
 
 def _resolve_pair(pair: Pair, schema: Schema) -> tuple[Relation, str, str]:
     relation = _find_relation(pair.relation, schema)
-    return relation, schema.node(relation.source).clean(pair.source), schema.node(relation.target).clean(pair.target)
+    return (
+        relation,
+        schema.node(relation.source).clean_id(pair.source),
+        schema.node(relation.target).clean_id(pair.target),
+    )
 
 
 def _check_rating(edge: Edge, relation: Relation) -> None:

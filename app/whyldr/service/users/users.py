@@ -34,7 +34,7 @@ def erase_user(database: Database, settings: Settings, id: str) -> bool:
 
 
 def lift_erasure(database: Database, settings: Settings, id: str) -> None:
-    ids = [_get_user_type(database).clean(id)]
+    ids = [_get_user_type(database).clean_id(id)]
     if not metadata.run_locked(
         database, lambda transaction, state: erasures.lift_erasures(transaction, state.erasure_keys, ids)
     ):
@@ -44,7 +44,7 @@ def lift_erasure(database: Database, settings: Settings, id: str) -> None:
 
 def export_user(database: Database, id: str) -> dict[str, Any]:
     state, user_type = metadata.read_state(database), _get_user_type(database)
-    id = user_type.clean(id)
+    id = user_type.clean_id(id)
     if database.read(lambda transaction: erasures.find_erased(transaction, state.erasure_keys, [id])):
         raise NotFoundError(f"The user {id!r} is erased. The graph holds only a keyed hash of the id.")
     user = nodes.read_node(database, user_type, id)

@@ -117,7 +117,7 @@ def _find_changed(database: Database, transaction: Transaction, state: metadata.
                 touched[relation.source, relation.type].update(columns["source"])
             elif change.action == "annotations":
                 ids = map(build_annotation_id, columns["user"], columns["resource"], strict=True)
-                touched[change.name, schema.star(change.name)[0].type].update(ids)
+                touched[change.name, schema.get_annotation_relations(change.name)[0].type].update(ids)
             elif not change.action.startswith("delete"):  # a deletion shows in the listing
                 return start.ids
     for (label, relation_type), node_ids in touched.items():

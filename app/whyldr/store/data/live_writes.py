@@ -81,7 +81,11 @@ def _list_row_keys(schema: Schema, change: Change) -> Iterator[tuple[Key, list[K
     for row, ids in enumerate(zip(*(change.columns[column] for column in labels), strict=True)):
         nodes: list[Key] = [] if change.action.startswith("delete") else list(zip(labels.values(), ids, strict=True))
         if change.action == "annotations":
-            nodes += [(arm.target, tag) for arm in schema.star(change.name)[2:] for tag in change.columns["tags"][row]]
+            nodes += [
+                (arm.target, tag)
+                for arm in schema.get_annotation_relations(change.name)[2:]
+                for tag in change.columns["tags"][row]
+            ]
             yield (change.name, build_annotation_id(*ids)), nodes
         else:
             yield (change.name, *(sorted(ids) if is_symmetric else ids)), nodes

@@ -24,7 +24,7 @@ def format_lookup(node_type: NodeType) -> str:
 def read_node(database: Database, node_type: NodeType, id: str) -> dict[str, Any]:
     """Its label, id, display name and other properties, as JSON can hold them."""
     text = f"{format_lookup(node_type)} RETURN properties(n) LIMIT 1"
-    matches = database.transact(lambda transaction: transaction.run(text, keys=[node_type.value(id)]).value())
+    matches = database.transact(lambda transaction: transaction.run(text, keys=[node_type.convert_to_key(id)]).value())
     if not matches:
         raise NotFoundError(f"There is no {node_type.label} {id!r}.")
     properties = {name: _convert_to_json(value) for name, value in sorted(matches[0].items()) if name != node_type.key}
@@ -58,7 +58,7 @@ def read_relationships(database: Database, schema: Schema, node_type: NodeType, 
     def describe_links(rows: list[list[Any]]) -> list[dict[str, Any]]:
         return sorted(map(describe_link, rows), key=lambda link: (link["type"], str(link["node"]["id"])))
 
-    parameters = {"keys": [node_type.value(id)], "post_labels": list(schema.annotation_labels)}
+    parameters = {"keys": [node_type.convert_to_key(id)], "post_labels": list(schema.annotation_labels)}
     return _convert_to_json(
         describe_links(database.read(lambda transaction: transaction.run(text, parameters).value()))
     )

@@ -15,7 +15,7 @@ def get_id_columns(schema: Schema, action: str, name: str) -> dict[str, str]:
     if action.endswith("edges"):
         relation = schema.relation(name)
         return {"source": relation.source, "target": relation.target}
-    made, on, *_ = schema.star(name)
+    made, on, *_ = schema.get_annotation_relations(name)
     return {"user": made.source, "resource": on.target}
 
 

@@ -180,7 +180,7 @@ class Writer:
 
     def _read_annotations(self, label: str, ids: list[str]) -> dict[str, tuple[int | None, list[str]]]:
         """The time and tags of those that exist, by id."""
-        made, _, *tagged = self.schema.star(label)
+        made, _, *tagged = self.schema.get_annotation_relations(label)
         tags = "[]"
         for arm in tagged:
             tags = f"[(post){link(Hop(arm))}(tag) | toString(tag.{quote(self.schema.node(arm.target).key)})]"
@@ -191,7 +191,7 @@ class Writer:
 
     def _write_annotations(self, label: str, posts: Columns, are_new: bool) -> None:
         """`tags` are only those that a post lacks."""
-        made, on, *tagged = self.schema.star(label)
+        made, on, *tagged = self.schema.get_annotation_relations(label)
         parameters = {"id": posts["id"], "time": posts["time"]}
         merges, post = [], self._format_node("post", label, "$id[row]")
         if are_new:

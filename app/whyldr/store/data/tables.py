@@ -46,7 +46,7 @@ def read_events(transaction: Transaction, schema: Schema, relation: Relation) ->
 
 
 def read_posts(transaction: Transaction, schema: Schema, kind: AnnotationKind) -> pl.DataFrame:
-    made, *arms = schema.star(kind.label)
+    made, *arms = schema.get_annotation_relations(kind.label)
     resources, tags = [
         *(f"[(a){link(Hop(arm))}(b) | {id_of('b', schema.node(arm.target))}]" for arm in arms),
         "[]",
