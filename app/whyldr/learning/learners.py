@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import lsq_linear, nnls
+from scipy.optimize import lsq_linear, minimize_scalar, nnls
+from scipy.special import log_softmax
 
 from whyldr.learning import metrics
 from whyldr.learning.examples import Examples
@@ -18,6 +19,9 @@ NEGATIVE_GAIN_FACTOR = 3  # a negative weight is harder to explain, and must gai
 PRIOR_LIST_COUNT = 5  # so that a few lists cannot make a large weight
 CHUNK_LIST_COUNT = 256
 MAX_NEWTON_STEPS = 40
+CALIBRATION_LENGTH = 100
+MIN_CALIBRATION_LIST_COUNT = 50
+LOGIT_SCALE_BOUNDS = 1, 200
 
 
 def fit_hill_climbing(examples: Examples, seed: int, start: np.ndarray | None = None) -> np.ndarray:
@@ -75,6 +79,24 @@ def fit_softmax(examples: Examples, signs: np.ndarray, start: np.ndarray | None 
         if -gradient @ step < 1e-3:
             break
     return SoftmaxFit(np.where(abs(weights) > 1e-9, weights, 0), hessian, step_count)
+
+
+def fit_logit_scale(examples: Examples, weights: np.ndarray) -> float:
+    """The maximum-likelihood factor from a score to a log-probability, among each list's best candidates.
+
+    Those are chosen by score alone, so the estimate needs no correction for the sampled negatives or the ridge.
+    """
+    scores = examples.compute_scores(weights)
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :CALIBRATION_LENGTH]
+    scores, labels = np.take_along_axis(scores, best, axis=1), np.take_along_axis(examples.labels, best, axis=1) > 0
+    scores, labels = scores[labels.any(axis=1)], labels[labels.any(axis=1)]
+
+    def compute_loss(log_scale: float) -> float:
+        return -float(log_softmax(scores * np.float32(np.exp(log_scale)), axis=1)[labels].sum(dtype=np.float64))
+
+    if len(scores) < MIN_CALIBRATION_LIST_COUNT:
+        return 0
+    return float(np.exp(minimize_scalar(compute_loss, bounds=np.log(LOGIT_SCALE_BOUNDS), options={"xatol": 0.01}).x))
 
 
 def fit_probabilities(examples: Examples) -> np.ndarray:

@@ -13,6 +13,8 @@ from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetr
 from whyldr.scoring.blend import Term
 from whyldr.tasks import ITEMS
 
+DEFAULT_LOGIT_SCALE = 8.0  # a typical calibrated value, for α that validation has not measured
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -31,19 +33,25 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({len(self.terms[ITEMS])} components, {self.graph!r})"
 
-    def get_weights(self) -> dict[str, float]:
-        """α, by the name of the component."""
-        return {term.name: term.alpha for term in self.terms[ITEMS]}
+    def get_weights(self, task: str = ITEMS) -> dict[str, float]:
+        """α, by the name of the component. It is empty for a task that the model has not learned."""
+        return get_weights(self.records, task)
 
-    def replace_weights(self, weights: Mapping[str, float]) -> Self:
-        """A model with other α. Components that are left out keep theirs."""
-        if self.get_weights() | dict(weights) == self.get_weights():
+    def replace_weights(self, weights: Mapping[str, float], task: str = ITEMS) -> Self:
+        """A model with other α for `task`. Components that are left out keep theirs."""
+        if self.get_weights(task) | dict(weights) == self.get_weights(task):
             return self
-        merged = get_weights(records := apply_weights(self.records, weights))
+        merged = get_weights(records := apply_weights(self.records, weights, task), task)
         return replace(
             self,
             records=records,
-            metrics={task: metrics for task, metrics in self.metrics.items() if task != ITEMS},
-            terms=self.terms | {ITEMS: [replace(term, alpha=merged[term.name]) for term in self.terms[ITEMS]]},
-            stored_lists={task: lists for task, lists in self.stored_lists.items() if task != ITEMS},
+            metrics={name: metrics for name, metrics in self.metrics.items() if name != task},
+            terms=self.terms | {task: [replace(term, alpha=merged[term.name]) for term in self.terms[task]]},
+            stored_lists={name: lists for name, lists in self.stored_lists.items() if name != task},
         )
+
+    def get_logit_scale(self, task: str = ITEMS) -> float:
+        """score × this is the logarithm of the likelihood that an item is taken, up to a constant for each list."""
+        metrics = self.metrics.get(task)
+        total_weight = sum(abs(term.alpha) for term in self.terms.get(task, ()))
+        return ((metrics and metrics.logit_scale) or DEFAULT_LOGIT_SCALE) / (total_weight or 1)

@@ -65,34 +65,50 @@ class ValidationMetrics(BaseModel, frozen=True):
     precision: list[float]
     recall: list[float]
     split: SplitKind = "random"
+    session_knn_ndcg: float | None = Field(None, description="For the visit task, that of session kNN on its own")
+    logit_scale: float | None = Field(None, description="Where Σ|α| is 1, score × this is an item's log-likelihood")
 
 
 def translate_records(records: Sequence[ComponentRecord], old: Schema, new: Schema) -> list[ComponentRecord]:
-    """Those that still apply. A later load can make a path's short spelling ambiguous, or change the target."""
-    translated = []
-    for record in records:
-        component = record.get_component()
+    """Those that still apply. A later load can make a path's short spelling ambiguous, or change the target.
+
+    Raises InvalidError if `new` lacks a relation that a kept component reads.
+    """
+    translated, tasks = [], get_tasks(new)
+    for record in (record for record in records if record.task in tasks):
         try:
+            component = _respell_component(record.get_component(), old, new)
             path, _ = component.parse_path(new), component.parse_profiles(new)
-        except InvalidError:
-            path = component.parse_path(old)
-            spelling = component.create(new, path, component.parse_profiles(old))
-            component = component.model_copy(update={"path": spelling.path, "profiles": spelling.profiles})
-            record = record.model_copy(
-                update={"name": component.name, "path": component.path, "profiles": component.profiles}
-            )
-        if record.task in get_tasks(new) and component.accepts_path(path, component.get_task(new)):
-            translated.append(record)
+        except InvalidError as error:
+            if record.kept:
+                raise InvalidError(f"The data lacks a path of the component {record.name}. {error}") from None
+            continue
+        if component.accepts_path(path, tasks[record.task]):
+            spelling = {"name": component.name, "path": component.path, "profiles": component.profiles}
+            translated.append(record.model_copy(update=spelling))
     return translated
 
 
-def get_weights(records: Iterable[ComponentRecord]) -> dict[str, float]:
-    return {record.name: record.alpha for record in records if record.kept and record.task == ITEMS}
+def _respell_component(component: Component, old: Schema, new: Schema) -> Component:
+    try:
+        component.parse_path(new), component.parse_profiles(new)
+    except InvalidError:
+        spelling = component.create(new, component.parse_path(old), component.parse_profiles(old))
+        return component.model_copy(update={"path": spelling.path, "profiles": spelling.profiles})
+    return component
 
 
-def apply_weights(records: Sequence[ComponentRecord], weights: Mapping[str, float]) -> tuple[ComponentRecord, ...]:
+def get_weights(records: Iterable[ComponentRecord], task: str = ITEMS) -> dict[str, float]:
+    return {record.name: record.alpha for record in records if record.kept and record.task == task}
+
+
+def apply_weights(
+    records: Sequence[ComponentRecord], weights: Mapping[str, float], task: str = ITEMS
+) -> tuple[ComponentRecord, ...]:
     """With manual α. Components that `weights` leaves out keep theirs."""
-    current = get_weights(records)
+    if not (current := get_weights(records, task)):
+        tasks = list(dict.fromkeys(record.task for record in records if record.kept))
+        raise InvalidError(f"The model has no weights for {task!r}. Choose from {', '.join(tasks)}.", choices=tasks)
     for name, alpha in weights.items():
         if name not in current:
             raise InvalidError(
@@ -106,7 +122,7 @@ def apply_weights(records: Sequence[ComponentRecord], weights: Mapping[str, floa
         raise InvalidError("At least one weight must differ from 0.")
     return tuple(
         record.model_copy(update={"alpha": float(weights[record.name])})
-        if record.kept and record.task == ITEMS and record.name in weights
+        if record.kept and record.task == task and record.name in weights
         else record
         for record in records
     )
