@@ -26,4 +26,4 @@ _REGISTRY: list[type[Component]] = [
     Factors,
     Similarity,
 ]
-METHODS = {kind.method: kind for kind in _REGISTRY}
+METHODS = {component_class.method: component_class for component_class in _REGISTRY}

@@ -37,7 +37,7 @@ class Component(BaseModel, ABC, frozen=True, extra="forbid"):
 
     @classmethod
     def create(cls, schema: Schema, path: Metapath, profiles: tuple[Metapath, ...] = (), **settings: Any) -> Self:
-        text, *profile_texts = (parser.format_metapath(each, schema) for each in (path, *profiles))
+        text, *profile_texts = (parser.format_metapath(metapath, schema) for metapath in (path, *profiles))
         return cls(path=text, profiles=tuple(profile_texts), **settings)
 
     @classmethod
@@ -60,11 +60,17 @@ class Component(BaseModel, ABC, frozen=True, extra="forbid"):
     @property
     def name(self) -> str:
         suffixes = f"@{self.half_life}" * bool(self.half_life), f"/{self.feedback}" * (self.feedback != "liked")
+        # Only that task has components that differ in nothing but their profile.
         profile = f" by {self.profiles[0]}" if self.task == NEW_ITEMS and len(self.profiles) == 1 else ""
         return f"{self.method}:{self.path}{''.join(suffixes)}{profile}"
 
+    @property
+    def reads_history(self) -> bool:
+        """Whether, in the visit blend, its evidence is the user's stored history and not the visit."""
+        return False
+
     def needs_times(self, schema: Schema) -> bool:
-        uses_order = any(step.is_derived and step.start == step.end for step in self.parse_path(schema))
+        uses_order = any(step.is_item_link for step in self.parse_path(schema))
         return self.is_temporal or self.half_life is not None or uses_order
 
     def parse_path(self, schema: Schema) -> Metapath:
@@ -79,9 +85,10 @@ class Component(BaseModel, ABC, frozen=True, extra="forbid"):
     def read_evidence(self, graph: Graph, step: Step, age_weighting: Weighting = Weighting.RECENCY) -> Evidence:
         return read_decayed_step(graph, step, self.half_life, self.feedback, age_weighting)
 
-    def get_empty_matrix(self, row_count: int) -> csr_array | None:
+    def get_empty_matrix(self, graph: Graph, label: str) -> csr_array | None:
         """The item matrix of a component for new items, whose columns come from `Scorer.extend_to_items`."""
-        return csr_array((row_count, 0), dtype="float32") if self.task == NEW_ITEMS else None
+        is_empty = self.get_task(graph.schema).lists_new_items
+        return csr_array((graph.count_nodes(label), 0), dtype="float32") if is_empty else None
 
 
 @cache_on_graph
@@ -113,4 +120,4 @@ def parse_half_life(text: str, graph: Graph) -> tuple[float, str]:
 
 def is_content_step(step: Step, schema: Schema) -> bool:
     """Whether an item can have this step before any user has taken it."""
-    return step.end != parser.get_target(schema).start and not (step.is_derived and step.start == step.end)
+    return step.end != parser.get_target(schema).start and not step.is_item_link

@@ -17,7 +17,7 @@ from whyldr.schema.schema import Schema
 from whyldr.scoring.expressions import Add, Expression, Function, Multiply, Ridge, Transform, Weighting
 from whyldr.scoring.program import evaluate_all_rows
 from whyldr.scoring.scorers import SparseScorer
-from whyldr.tasks import NEW_ITEMS, SIMILAR, Task
+from whyldr.tasks import SIMILAR, Task
 
 
 class NeighborComponent(Component, frozen=True):
@@ -34,7 +34,7 @@ class NeighborComponent(Component, frozen=True):
         return ProfileSpec(paths, self.direct_limit, self.summed_limit, half_life)
 
     def build_neighbors(self, graph: Graph, spec: ProfileSpec) -> Expression:
-        postings = build_postings(graph, spec, self.posting_limit, only_taken_items=self.task == NEW_ITEMS)
+        postings = build_postings(graph, spec, self.posting_limit, self.get_task(graph.schema).lists_new_items)
         return Multiply(build_profile(graph, spec), postings, self.k, excludes_own_row=True)
 
     def list_round_trips(self, schema: Schema) -> list[Metapath]:
@@ -111,7 +111,7 @@ class ItemPeers(ItemNeighborComponent, frozen=True):
 
     @classmethod
     def accepts_path(cls, path: Metapath, task: Task) -> bool:
-        return path[0].start == task.target.end and task.name != SIMILAR
+        return path[0].start == task.target.end and not task.compares_items
 
     def build_item_evidence(self, graph: Graph) -> Expression:
         return Transform(
@@ -176,7 +176,7 @@ class Similarity(NeighborComponent, frozen=True):
 
     @classmethod
     def accepts_path(cls, path: Metapath, task: Task) -> bool:
-        return task.name == SIMILAR and path[0].start == task.query_label
+        return task.compares_items and path[0].start == task.query_label
 
     def fit_scorer(self, graph: Graph) -> SparseScorer:
         spec = self.get_profile_spec(graph.schema)
@@ -201,7 +201,7 @@ class Similarity(NeighborComponent, frozen=True):
 @cache_on_graph
 def _fit_item_matrix(graph: Graph, component: ItemNeighborComponent) -> tuple[csr_array, Expression]:
     item_evidence, item = component.build_item_evidence(graph), component.get_task(graph.schema).target.end
-    if (matrix := component.get_empty_matrix(graph.count_nodes(item))) is None:
+    if (matrix := component.get_empty_matrix(graph, item)) is None:
         matrix = evaluate_all_rows(item_evidence, graph, item).T.tocsr()
         matrix = sparse.keep_largest_magnitudes(matrix, component.row_limit).sorted_indices()
     return matrix, item_evidence

@@ -22,7 +22,7 @@ from whyldr.scoring.evidence import add_picked_tags, read_step
 from whyldr.scoring.expressions import BatchExpression, Expression, Function, Instruction, Multiply, Opcode, Transform
 from whyldr.scoring.program import evaluate_all_rows, evaluate_query
 from whyldr.scoring.scorers import SparseScorer
-from whyldr.tasks import SIMILAR, Task
+from whyldr.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class ItemKnn(KnnComponent, frozen=True):
 
     @classmethod
     def accepts_path(cls, path: Metapath, task: Task) -> bool:
-        return path[0].start == task.target.end and task.name != SIMILAR
+        return path[0].start == task.target.end and not task.compares_items
 
     def fit_scorer(self, graph: Graph) -> SparseScorer:
         path, target = self.parse_path(graph.schema), self.get_task(graph.schema).target
@@ -105,8 +105,8 @@ class Cosine(Component, frozen=True):
     def fit_scorer(self, graph: Graph) -> SparseScorer:
         path = self.parse_path(graph.schema)
         user_profile, item_profile = (
-            Transform(_build_walk_counts(graph, each), Function.NORMALIZE, 2)
-            for each in (path[:-1], reverse_metapath(path[-1:]))
+            Transform(_build_walk_counts(graph, half), Function.NORMALIZE, 2)
+            for half in (path[:-1], reverse_metapath(path[-1:]))
         )
         return SparseScorer(user_profile, evaluate_all_rows(item_profile, graph, path[-1].end).T.tocsr(), item_profile)
 

@@ -39,7 +39,7 @@ class Walk(Component, frozen=True):
         last, item_evidence = path[-1], None
         if is_content_step(last.reversed(), graph.schema):
             item_evidence = Multiply(read_step(graph, last.reversed()), _build_row_scales(graph, last))
-        matrix = self.get_empty_matrix(graph.count_nodes(last.start))
+        matrix = self.get_empty_matrix(graph, last.start)
         matrix = _build_transitions(graph, last, self.row_limit) if matrix is None else matrix
         return SparseScorer(vector, matrix, item_evidence)
 
@@ -71,7 +71,7 @@ def _build_row_scales(graph: Graph, step: Step) -> csr_array:
 @cache_on_graph
 def _build_transitions(graph: Graph, step: Step, row_limit: int) -> csr_array:
     matrix = graph.get_step_matrix(step)
-    if not (step.is_derived and step.start == step.end):
+    if not step.is_item_link:
         matrix = sparse.scale_rows(matrix, _build_row_scales(graph, step).data)
     if np.diff(matrix.indptr).max(initial=0) <= row_limit:  # no copy
         return matrix

@@ -1,9 +1,8 @@
 """Relations that are computed and never stored: between items from the order of events, and from items to words."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,14 +10,12 @@ from unicode_segmentation_rs import unicode_words
 
 from whyldr.graph.events import EventTable, Feedback, merge_tables
 from whyldr.graph.nodes import NodeTable
+from whyldr.graph.traversal import GraphView
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop
-from whyldr.schema.schema import CO_OCCURS, NEAR, NEXT, normalize_text
-
-if TYPE_CHECKING:
-    from whyldr.graph.graph import Graph
+from whyldr.schema.schema import CO_OCCURS, NEAR, NEXT, Schema, normalize_text
 
 SUCCESSOR_VISIT_COUNT = 8
 LINK_LIMIT = 200  # for each item
@@ -28,7 +25,7 @@ MAX_WORD_SHARE = 0.2  # of the items, for a word to tell them apart
 MIN_COMMON_WORD_COUNT = 50
 
 
-def build_baskets(graph: Graph, by_basket_id: bool) -> tuple[csr_array, np.ndarray]:
+def build_baskets(graph: GraphView, by_basket_id: bool) -> tuple[csr_array, np.ndarray]:
     """A 0/1 matrix of baskets × items, and each basket's user. A user's baskets are adjacent and in order of time."""
     target = parser.get_target(graph.schema)
     users = np.arange(graph.count_nodes(target.start))
@@ -47,7 +44,7 @@ def build_baskets(graph: Graph, by_basket_id: bool) -> tuple[csr_array, np.ndarr
     return sparse.filter_entries(baskets, np.repeat(sizes <= MAX_BASKET_SIZE, sizes)), rows[events][starts]
 
 
-def link_items(graph: Graph, relation_type: str) -> EventTable:
+def link_items(graph: GraphView, relation_type: str) -> EventTable:
     """NEXT links an item to those of the same users' next visits, weighted 1 / distance. CO_OCCURS links a basket's.
 
     Each basket is scaled by size^-½, and each link by powers of its two ends' degrees. NEAR is the sum of NEXT, its
@@ -59,7 +56,7 @@ def link_items(graph: Graph, relation_type: str) -> EventTable:
         count = graph.count_nodes(relations[NEAR].source)
         links = csr_array((count, count), dtype=np.float32)
         for hop in dict.fromkeys(hops + [hop.reversed() for hop in hops]):
-            links += graph.get_hop_events(hop).sum_pairs(count, weighted=True)
+            links += graph.get_hop_rows(hop, np.arange(count)).sum_pairs(count, weighted=True)
         links = sparse.keep_largest(links, LINK_LIMIT)
     else:
         baskets, users = build_baskets(graph, by_basket_id=relation_type == CO_OCCURS)
@@ -92,10 +89,10 @@ def split_words(texts: Iterable[object]) -> set[str]:
     return {word for text in texts if isinstance(text, str) for word in unicode_words(normalize_text(text))}
 
 
-def link_words(graph: Graph) -> tuple[NodeTable, EventTable]:
+def link_words(schema: Schema, nodes: Mapping[str, NodeTable]) -> tuple[NodeTable, EventTable]:
     """The words that several items share, and each item's words."""
-    node_type = graph.schema.node(parser.get_target(graph.schema).end)
-    items = graph.nodes[node_type.label]
+    node_type = schema.node(parser.get_target(schema).end)
+    items = nodes[node_type.label]
     names = (node_type.name,) if node_type.text is None else node_type.text
     getters: list[Callable[[int], object]] = [
         items.properties[name].get_value for name in names if name in items.properties
@@ -106,5 +103,5 @@ def link_words(graph: Graph) -> tuple[NodeTable, EventTable]:
     max_count = max(MIN_COMMON_WORD_COUNT, MAX_WORD_SHARE * len(item_words))
     vocabulary = {word: row for row, word in enumerate(sorted(w for w, n in counts.items() if 1 < n <= max_count))}
     pairs = [(item, vocabulary[word]) for item, words in enumerate(item_words) for word in words if word in vocabulary]
-    rows, nodes = np.array(pairs, np.int32).reshape(-1, 2).T
-    return NodeTable.encode(vocabulary), EventTable.build(rows, nodes, len(item_words))
+    rows, word_rows = np.array(pairs, np.int32).reshape(-1, 2).T
+    return NodeTable.encode(vocabulary), EventTable.build(rows, word_rows, len(item_words))

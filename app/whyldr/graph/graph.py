@@ -111,7 +111,7 @@ class Graph(GraphView):
         return self.get_view(f"walks {step.key}", partial(self._build_step_matrix, step))
 
     def _build_step_matrix(self, step: Step) -> csr_array:
-        if step.hop and step.is_derived and step.start == step.end:
+        if step.hop and step.is_item_link:
             table = self.get_hop_events(step.hop)  # one event for each pair, so the matrix can share its arrays
             arrays = table["value"], table.nodes, table.offsets.astype(np.int32)
             return sparse.wrap_arrays(arrays, self.count_nodes(step.end))
@@ -142,7 +142,7 @@ class Graph(GraphView):
         return projection.Projection(projection.project_metapath(self, path), sources, targets)
 
     def _get_words(self) -> tuple[NodeTable, EventTable]:
-        return self.get_view("words", lambda: derived.link_words(self))
+        return self.get_view("words", lambda: derived.link_words(self.schema, self.nodes))
 
 
 def cache_on_graph[**P, T](function: Callable[Concatenate[Graph, P], T]) -> Callable[Concatenate[Graph, P], T]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count, repeat
 
 import numpy as np
 
@@ -12,30 +13,43 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.metapath.path import Route
 
 VISITOR_ROW = -1
+_NO_ENTRIES = np.empty((0, 3), np.int32)
+
+type ContextNodes = Mapping[str, Sequence[int]]  # by label, oldest first
 
 
 @dataclass(eq=False)
 class Query:
-    """A batch of rows of one type. Every row also has the `picks`, as its newest events.
+    """A batch of rows of one type. Every row also has the `context_nodes`, as its newest events.
 
-    A stored user is a row, a visitor is VISITOR_ROW with picks, and a user who is browsing has both.
+    A stored user is a row, a visitor is VISITOR_ROW with context nodes, and a user who is browsing has both.
     """
 
     graph: Graph | GraphOverlay
     label: str
     rows: np.ndarray  # int32
-    picks: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by label, oldest first
+    context_nodes: ContextNodes = field(default_factory=dict)
+    row_contexts: Sequence[ContextNodes] = ()  # in place of `context_nodes`, one for each row
+
+    @property
+    def picks(self) -> ContextNodes:
+        return self.context_nodes
+
+    @property
+    def pick_array(self) -> np.ndarray:
+        return self.context_arrays[1][: self.context_arrays[0][1]]
 
     @cached_property
-    def pick_array(self) -> np.ndarray:
-        """A row for each pick: the index of its type in the schema, its node, and how many picks are later."""
-        labels = list(self.graph.schema.labels)
-        picks = [
-            (labels.index(label), node, visit)
-            for label, nodes in self.picks.items()
-            for visit, node in enumerate(dict.fromkeys(reversed(nodes)))
-        ]
-        return np.array(picks, np.int32).reshape(-1, 3)
+    def context_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's offset, and for each context node: its type's index, its row, and how many nodes are later."""
+        if not (self.context_nodes or self.row_contexts):
+            return np.zeros(len(self.rows) + 1, np.int32), _NO_ENTRIES
+        labels, offsets, entries = list(self.graph.schema.labels), [0], list[tuple[int, int, int]]()
+        for context in self.row_contexts or [self.context_nodes] * len(self.rows):
+            for label, nodes in context.items():
+                entries += zip(repeat(labels.index(label)), dict.fromkeys(reversed(nodes)), count())
+            offsets.append(len(entries))
+        return np.array(offsets, np.int32), np.array(entries, np.int32).reshape(-1, 3)
 
     def get_history(self, routes: tuple[Route, ...]) -> tuple[History, np.ndarray]:
         """A history over `routes`, and each row's index in it. A user's routes are `list_history_routes`."""

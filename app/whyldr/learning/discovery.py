@@ -22,7 +22,7 @@ from whyldr.metapath.enumeration import enumerate_metapaths, is_part_of_target, 
 from whyldr.metapath.path import Hop, Metapath, Step, reverse_metapath
 from whyldr.model.fitting import list_item_steps
 from whyldr.schema.schema import NEAR
-from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, Task
+from whyldr.tasks import Task
 
 MAX_WALK_STEPS = 3
 MAX_ENTROPY = 0.98
@@ -43,20 +43,21 @@ NEW_ITEM_SETTINGS: dict[type[Component], dict[str, Any]] = {
 class Discovery:
     components: list[Component] = field(default_factory=list)
     dropped: dict[Component, str] = field(default_factory=dict)  # with the reason
+    unmeasured: set[Component] = field(default_factory=set)  # those dropped because their paths cost too much
 
 
 def discover_components(graph: Graph, task: Task, budget: float) -> Discovery:
-    if task.name == REPEAT:
+    if task.lists_own_items:
         return Discovery([*_list_popularity(graph, task), *_list_repeats(graph, task)])
     discovery = _prune_candidates(graph, task, budget)
     components = discovery.components
-    if task.name in (ITEMS, NEW_ITEMS):
+    if task.is_primary or task.lists_new_items:
         components += _list_joint(graph, task, components)
-    if task.name == ITEMS and graph.timeline.span:
+    if task.is_primary and graph.timeline.span:
         components += [*_list_sequential(graph, task), *_list_repeats(graph, task)]
-    if task.name == ITEMS:
+    if task.is_primary:
         components += list(_list_variants(graph, task, components))
-    if task.name != NEW_ITEMS:
+    if not task.lists_new_items:
         components[:0] = _list_popularity(graph, task)
     discovery.components = list(dict.fromkeys(components))
     return discovery
@@ -65,16 +66,19 @@ def discover_components(graph: Graph, task: Task, budget: float) -> Discovery:
 def _prune_candidates(graph: Graph, task: Task, budget: float) -> Discovery:
     """Shorter paths come first, so they win on overlap and get the budget."""
     discovery, remaining_steps, measured_count = Discovery(), budget * 1e6, 0
-    for kind, path in sorted(_list_candidates(graph, task), key=lambda candidate: len(candidate[1])):
-        is_timed_peers = kind is Peers and graph.timeline.span
+    for component_class, path in sorted(_list_candidates(graph, task), key=lambda candidate: len(candidate[1])):
+        is_timed_peers = component_class is Peers and graph.timeline.span
         settings: dict[str, Any] = {"vote_half_life": VOTE_HALF_LIFE, "exponent": 2} if is_timed_peers else {}
-        component = kind.create(graph.schema, path, task=task.name, **settings)
-        factors = [graph.get_step_matrix(step) for step in (path if kind is Walk else path + reverse_metapath(path))]
+        component = component_class.create(graph.schema, path, task=task.name, **settings)
+        factors = [
+            graph.get_step_matrix(step) for step in (path if component_class is Walk else path + reverse_metapath(path))
+        ]
         cost = min(count_walks(factors).sum() / max(factors[0].shape[0], 1), MAX_STEPS_PER_LIST)
         if not cost:
             reason = "the graph has no such walk"
         elif cost > remaining_steps or measured_count >= MAX_MEASURED_PATHS:
             reason = f"over the budget: it costs about {cost:,.0f} steps a list"
+            discovery.unmeasured.add(component)
         else:
             reason, measured_count = _find_redundancy(graph, component, discovery.components), measured_count + 1
         if reason:
@@ -86,16 +90,16 @@ def _prune_candidates(graph: Graph, task: Task, budget: float) -> Discovery:
 
 
 def _list_candidates(graph: Graph, task: Task) -> Iterator[tuple[type[Component], Metapath]]:
-    schema, target, is_new = graph.schema, task.target, task.name == NEW_ITEMS
-    has_neighbors = task.name in (ITEMS, NEW_ITEMS)
+    schema, target, is_new = graph.schema, task.target, task.lists_new_items
+    has_neighbors = task.is_primary or task.lists_new_items
     for path in enumerate_metapaths(schema, target.start, MAX_WALK_STEPS if has_neighbors else 2):
         is_seen = len(path) == 1 and task.seen and set(path[0].routes) <= set(task.seen.routes)
-        is_usable = not (task.name == TAGS and path[0] == target)
+        is_usable = not (task.holds_out_rows and path[0] == target)
         if is_new:  # from the user's items, so that a visitor, who has nothing else, gets scores on the same scale
             is_usable = path[0].end == target.end and is_content_step(path[-1].reversed(), schema)
         if path[-1].end == target.end and is_usable and not is_seen:
             yield Walk, path
-        if task.name == ITEMS and (len(path) == 1 or (len(path) == 2 and path[0] == target)):
+        if task.is_primary and (len(path) == 1 or (len(path) == 2 and path[0] == target)):
             yield Peers, path
     for step in list_item_steps(graph, task) if has_neighbors else ():
         if step.is_derived:
@@ -122,29 +126,29 @@ def _list_popularity(graph: Graph, task: Task) -> list[Component]:
     steps = [step.reversed() for step in list_steps_from(schema, target.end) if not is_part_of_target(step, schema)]
     steps = [target, *(step for step in steps if step != target and graph.get_step_matrix(step).nnz)]
     components: list[Component] = [Popular.create(schema, (step,), task=task.name) for step in steps]
-    for half_life in TRENDING_HALF_LIVES if graph.timeline.span and task.name in (ITEMS, REPEAT) else ():
+    for half_life in TRENDING_HALF_LIVES if graph.timeline.span and task.is_temporal else ():
         timed_steps = [step for step in steps if step.start == target.start]
         components += [Trending.create(schema, (step,), task=task.name, half_life=half_life) for step in timed_steps]
     return components
 
 
 def _list_joint(graph: Graph, task: Task, accepted: list[Component]) -> Iterator[Component]:
-    schema, target, is_new = graph.schema, task.target, task.name == NEW_ITEMS
+    schema, target, is_new = graph.schema, task.target, task.lists_new_items
     user_paths, item_paths = (
-        tuple(component.parse_path(schema) for component in accepted if isinstance(component, kind))
-        for kind in (Peers, ItemPeers)
+        tuple(component.parse_path(schema) for component in accepted if isinstance(component, component_class))
+        for component_class in (Peers, ItemPeers)
     )
     # The target already holds its parts' links.
     factor_paths = ((target.reversed(),),) * is_new + tuple(
-        p for p in item_paths if not is_part_of_target(p[0], schema)
+        path for path in item_paths if not is_part_of_target(path[0], schema)
     )
     for step in [target] if is_new else list_steps_between(schema, target.start, target.end):
         if step.hop and Walk.create(schema, (step,)) in accepted and "value" in graph.get_hop_events(step.hop).columns:
             yield Strength.create(schema, (step,))
-        for kind, profiles in ((UserRidge, user_paths), (ItemRidge, item_paths), (Factors, factor_paths)):
+        for component_class, profiles in ((UserRidge, user_paths), (ItemRidge, item_paths), (Factors, factor_paths)):
             if profiles and item_paths and graph.get_step_matrix(step).nnz:
-                settings = NEW_ITEM_SETTINGS.get(kind, {}) if is_new else {}
-                yield kind.create(schema, (step,), profiles, task=task.name, **settings)
+                settings = NEW_ITEM_SETTINGS.get(component_class, {}) if is_new else {}
+                yield component_class.create(schema, (step,), profiles, task=task.name, **settings)
     # The joint ridge selects one set of `k` neighbors, which can omit the nearest items by a single relation.
     for path in item_paths if is_new else ():
         yield ItemRidge.create(schema, (target,), (path,), task=task.name, **NEW_ITEM_SETTINGS[ItemRidge])
@@ -173,9 +177,12 @@ def _list_repeats(graph: Graph, task: Task) -> Iterator[Component]:
     schema, path = graph.schema, (task.target,)
     if not (task.seen and set(task.target.routes) <= set(task.seen.routes)):
         yield Due.create(schema, path, task=task.name)
-        yield from (Repeat.create(schema, path, task=task.name, half_life=each) for each in (None, "4%", "16%"))
         yield from (
-            Walk.create(schema, path, task=task.name, half_life=each) for each in (None, *EVIDENCE_HALF_LIVES, "30%")
+            Repeat.create(schema, path, task=task.name, half_life=half_life) for half_life in (None, "4%", "16%")
+        )
+        yield from (
+            Walk.create(schema, path, task=task.name, half_life=half_life)
+            for half_life in (None, *EVIDENCE_HALF_LIVES, "30%")
         )
 
 

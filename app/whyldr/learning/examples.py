@@ -15,7 +15,6 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import map_blocks
 from whyldr.linalg.compiled import Kernel
 from whyldr.scoring.blend import Blend
-from whyldr.tasks import REPEAT
 
 SHORTLIST_LENGTH = 200
 NEGATIVE_SAMPLE_COUNT = 24  # random items, which stand for all the rest, as a list ranks those too
@@ -80,7 +79,9 @@ def _rank_block(graph: Graph, blend: Blend, rows: np.ndarray) -> np.ndarray:
 
 
 def _collect_block(graph: Graph, answers: csr_array, blend: Blend, seed: int, rows: np.ndarray) -> Examples:
-    draws = np.random.default_rng(seed).integers(blend.width, size=NEGATIVE_SAMPLE_COUNT * (blend.task.name != REPEAT))
+    draws = np.random.default_rng(seed).integers(
+        blend.width, size=NEGATIVE_SAMPLE_COUNT * (not blend.task.lists_own_items)
+    )
     negatives = ((draws + rows[:, None].astype(np.int64) * 7919) % blend.width).astype(np.int32)
     ranking = blend.rank_items(Query(graph, blend.task.query_label, rows), SHORTLIST_LENGTH, extras=negatives)
     answers, items = answers[rows], ranking.items

@@ -65,19 +65,25 @@ def parse_component(text: str, schema: Schema, method: str | None = None, k: int
     if method is not None and method not in methods:
         choices = ", ".join(methods) or "other paths"
         raise InvalidError(f"The method {method!r} cannot score {text!r}. Choose from {choices}.", choices=methods)
-    kind = METHODS[method or methods[0]]
+    component_class = METHODS[method or methods[0]]
     try:
-        return kind.create(schema, path, _list_profiles(kind, schema), **settings | ({"k": k} if k else {}))
+        return component_class.create(
+            schema, path, _list_profiles(component_class, schema), **settings | ({"k": k} if k else {})
+        )
     except ValidationError as error:
         name = error.errors()[0]["loc"][0]
         advice = {"half_life": "Write it as @2visits, @30days or @8%.", "feedback": "Write /neutral or /disliked."}
         raise InvalidError(
-            f"The method {kind.method!r} cannot take this {name}. {advice.get(str(name), '')}".strip()
+            f"The method {component_class.method!r} cannot take this {name}. {advice.get(str(name), '')}".strip()
         ) from None
 
 
 def list_methods(path: Metapath, schema: Schema) -> list[str]:
-    return [name for name, kind in METHODS.items() if kind.accepts_path(path, get_tasks(schema)[ITEMS])]
+    return [
+        name
+        for name, component_class in METHODS.items()
+        if component_class.accepts_path(path, get_tasks(schema)[ITEMS])
+    ]
 
 
 def check_component(component: Component, graph: Graph) -> Component:
@@ -89,8 +95,12 @@ def check_component(component: Component, graph: Graph) -> Component:
     return component
 
 
-def _list_profiles(kind: type[Component], schema: Schema) -> tuple[Metapath, ...]:
+def _list_profiles(component_class: type[Component], schema: Schema) -> tuple[Metapath, ...]:
     """A joint method that an admin adds works on every step from its type."""
     target = parser.get_target(schema)
-    steps = list_steps_from(schema, target.start if kind is UserRidge else target.end) if kind.is_joint else []
-    return tuple((step,) for step in steps if not (kind is Factors and is_part_of_target(step, schema)))
+    steps = (
+        list_steps_from(schema, target.start if component_class is UserRidge else target.end)
+        if component_class.is_joint
+        else []
+    )
+    return tuple((step,) for step in steps if not (component_class is Factors and is_part_of_target(step, schema)))

@@ -16,7 +16,7 @@ from whyldr.metapath.path import Hop, Route, Step, reverse_route
 from whyldr.model.records import SplitKind
 from whyldr.scoring.evidence import read_excluded
 from whyldr.scoring.program import evaluate_query
-from whyldr.tasks import TAGS, USERS, Task
+from whyldr.tasks import Task
 
 RANDOM_PART_COUNT = 8
 FUTURE_SHARE = 0.15  # of the timed events, which one cut by date predicts
@@ -49,7 +49,7 @@ def convert_to_pairs(graph: Graph, task: Task, events: EventTable, mask: np.ndar
 def assign_parts(pairs: csr_array, task: Task, part_count: int, seed: int) -> np.ndarray:
     """Deals the pairs into equal parts at random."""
     random, rows, columns = np.random.default_rng(seed), sparse.get_entry_rows(pairs.indptr), pairs.indices
-    if task.name == TAGS:  # a post that is being written has none of its tags yet
+    if task.holds_out_rows:
         return (random.permutation(pairs.shape[0]) % part_count)[rows]
     if task.target == task.target.reversed():  # a pair is the same pair both ways
         rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
@@ -75,8 +75,10 @@ def generate_splits(graph: Graph, task: Task, list_count: int, seed: int) -> Ite
     Pairs with no time are held out at random in every kind of split.
     """
     events = get_target_events(graph, task)
-    is_temporal = graph.timeline.span > 0 and task.name not in (TAGS, USERS)
-    times = np.minimum(events["time"], graph.timeline.now) if is_temporal else np.full(len(events.nodes), np.nan)
+    times = np.minimum(events["time"], graph.timeline.now)
+    # The timeline also counts dislikes and returns, so the liked events may have no second time to cut at.
+    is_temporal = task.is_temporal and graph.timeline.span > 0 and len(np.unique(times[~np.isnan(times)])) > 1
+    times = times if is_temporal else np.full(len(times), np.nan)
     undated = convert_to_pairs(graph, task, events, np.isnan(times))
     parts, remaining_count = assign_parts(undated, task, RANDOM_PART_COUNT, seed), list_count
     cuts = _choose_cuts(events, times) if is_temporal else []

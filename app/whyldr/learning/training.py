@@ -13,7 +13,7 @@ from whyldr.components.popularity import Popular
 from whyldr.components.repeats import OwnItemComponent
 from whyldr.components.walks import Walk
 from whyldr.errors import InvalidError
-from whyldr.graph.graph import Graph
+from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.graph.query import Query
 from whyldr.learning import learners, metrics, presets, splits
 from whyldr.learning.discovery import Discovery, discover_components
@@ -24,7 +24,7 @@ from whyldr.linalg import sparse
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term, list_cold_items
 from whyldr.model.records import ComponentRecord, SplitKind, TrainingConfig, ValidationMetrics
 from whyldr.scoring.blend import Blend, Term, measure_typical_best
-from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, Task
+from whyldr.tasks import Task
 
 LIST_COUNT = 8_000
 SIDE_TASK_LIST_COUNT = 1_000
@@ -38,6 +38,7 @@ NEW_ITEM_RANK = 30  # where a typical user's best new item ranks among the other
 MIN_GAIN = 0.0005  # in the loss, for a component to stay
 CHANCE_GAIN = 2.0  # times the noise; a useless component gains about a quarter of that
 MIN_DISLIKE_WEIGHT = 0.15  # as a share of the positive weights, whatever the data says
+REMOVED = "removed by an admin"
 
 type Progress = Callable[[str], None]
 
@@ -56,20 +57,21 @@ class TaskTraining:
     config: TrainingConfig
     report_progress: Progress = lambda _: None
     _findings: dict[Component, dict[str, Any]] = field(default_factory=dict)
+    _unmeasured: set[Component] = field(default_factory=set)
 
     @property
     def is_automatic(self) -> bool:
-        return self.config.preset == "auto" or self.task.name != ITEMS
+        return self.config.preset == "auto" or not self.task.is_primary
 
     def learn_weights(self, validation: Iterable[Split], given: Sequence[Component] | None = None) -> TaskResult:
         """`given` components skip discovery and selection."""
-        added = [record.get_component() for record in self.config.added] if self.task.name == ITEMS else []
+        added = [record.get_component() for record in self.config.added] if self.task.is_primary else []
         components = self._list_candidates(added, given)
         weights = np.array([self._guess_weight(component) for component in components])
         rounds = (replace(split, answers=answers) for split in validation if (answers := self._get_answers(split)).nnz)
         first_rounds = _take_selection_rounds(rounds)
         popular_ndcg = self._measure_alone(first_rounds[0], components) if first_rounds else 0
-        if first_rounds and self.is_automatic and given is None and self.task.name != REPEAT:
+        if first_rounds and self.is_automatic and given is None and not self.task.lists_own_items:
             self.report_progress(f"Selecting components for {self.task.name}")
             components, weights = self._select_components(first_rounds, components, weights, added)
         kind, parts = first_rounds[0].kind if first_rounds else "random", list[Examples]()
@@ -84,7 +86,7 @@ class TaskTraining:
             scored = (examples if kind == "random" else parts[0]).apply_powers(powers)
             validation_metrics = _measure_blend(scored, weights, popular_ndcg, kind)
             score_level = _find_score_level(
-                scored.compute_scores(weights), NEW_ITEM_RANK if self.task.name == ITEMS else 1
+                scored.compute_scores(weights), NEW_ITEM_RANK if self.task.is_primary else 1
             )
         else:
             weights, powers = _enforce_dislikes(np.ones(len(components)), components), np.ones(len(components))
@@ -98,7 +100,7 @@ class TaskTraining:
 
     @property
     def list_count(self) -> int:
-        return LIST_COUNT if self.task.name == ITEMS else SELECTION_LIST_COUNT
+        return LIST_COUNT if self.task.is_primary else SELECTION_LIST_COUNT
 
     def _list_candidates(self, added: list[Component], given: Sequence[Component] | None) -> list[Component]:
         graph, task, config = self.graph, self.task, self.config
@@ -115,9 +117,10 @@ class TaskTraining:
                 except InvalidError as error:
                     discovery.dropped[component] = f"over the limit: it would hold {error.details['entries']:,} entries"
                     self.report_progress(f"Leaving out {component.name}, {discovery.dropped[component]}")
-        added_names, removed_names = {each.name for each in added}, config.removed if task.name == ITEMS else ()
+        self._unmeasured = discovery.unmeasured
+        added_names, removed_names = {component.name for component in added}, config.removed if task.is_primary else ()
         for component in [*discovery.components, *discovery.dropped]:
-            reason = "removed by an admin" if component.name in removed_names else discovery.dropped.get(component)
+            reason = REMOVED if component.name in removed_names else discovery.dropped.get(component)
             if component.name not in added_names:
                 origin = "discovered" if self.is_automatic else f"in the preset {config.preset}"
                 self._findings[component] = {"kept": not reason, "reason": reason or origin}
@@ -129,7 +132,7 @@ class TaskTraining:
         return components
 
     def _guess_weight(self, component: Component) -> float:
-        """Only for choosing the first shortlists."""
+        """Initial α, used only to retrieve candidates for the first fit."""
         if not self.is_automatic:
             return 1
         if isinstance(component, Popular):
@@ -142,43 +145,31 @@ class TaskTraining:
 
         A negative weight takes out what other components count twice, and needs enough lists to be told from chance.
         """
-        is_free = self.task.name == ITEMS and list_count >= MIN_FREE_SIGN_LIST_COUNT
-        return np.array([-1 if each.feedback == "disliked" else int(not is_free) for each in components])
+        is_free = self.task.is_primary and list_count >= MIN_FREE_SIGN_LIST_COUNT
+        return np.array([-1 if component.feedback == "disliked" else int(not is_free) for component in components])
 
     def _get_answers(self, split: Split) -> csr_array:
         """Those that a list could hold, in the blend's columns."""
         answers, task = split.answers, self.task
-        if task.name == REPEAT:
+        if task.lists_own_items:
             pairs = sparse.get_entry_rows(answers.indptr), answers.indices
             return sparse.filter_entries(
                 answers, sparse.contains_pairs(split.graph.get_step_matrix(task.target), *pairs)
             )
-        return answers[:, list_cold_items(split.graph)] if task.name == NEW_ITEMS else splits.remove_seen(split, task)
+        return answers[:, list_cold_items(split.graph)] if task.lists_new_items else splits.remove_seen(split, task)
 
     def _sample_answers(self, answers: csr_array, count: int) -> csr_array:
         return splits.sample_rows(answers, count, self.config.seed)
 
     def _build_blend(self, graph: Graph, components: Sequence[Component], weights: Iterable[float]) -> Blend:
-        terms = [replace(fit_term(graph, each), alpha=alpha) for each, alpha in zip(components, weights, strict=True)]
-        if self.task.name != NEW_ITEMS:
+        fit = _fit_cold_term if self.task.lists_new_items else fit_term
+        terms = [
+            replace(fit(graph, component), alpha=alpha) for component, alpha in zip(components, weights, strict=True)
+        ]
+        if not self.task.lists_new_items:
             return Blend(graph, self.task, terms, fit_fallback(graph, self.task))
-        items = Query(graph, self.task.target.end, list_cold_items(graph))
-        return Blend(
-            graph,
-            self.task,
-            [self._extend_term(items, *pair) for pair in zip(components, terms, strict=True)],
-            item_rows=items.rows,
-        )
-
-    def _extend_term(self, items: Query, component: Component, term: Term) -> Term:
-        graph = items.graph
-        assert isinstance(graph, Graph)
-        if (key := ("extended", component)) not in graph.fit_cache:
-            graph.fit_cache[key] = term.scorer.extend_to_items(items, keeps_empty=True)
-            self._findings[component]["typical_best"] = NEW_ITEM_SCALE * measure_typical_best(
-                graph.fit_cache[key], graph
-            )
-        return replace(term, scorer=graph.fit_cache[key], typical_best=self._findings[component]["typical_best"])
+        self._record(components, "typical_best", [term.typical_best for term in terms])
+        return Blend(graph, self.task, terms, item_rows=list_cold_items(graph))
 
     def _collect_examples(self, split: Split, components: list[Component], weights: np.ndarray, count: int) -> Examples:
         blend = self._build_blend(split.graph, components, weights)
@@ -190,7 +181,7 @@ class TaskTraining:
         liked = [component for component in components if component.feedback != "disliked"]
         blends = (self._build_blend(graph, [component], [1]) for component in liked)
         self._record(liked, "alone", [measure_ndcg(graph, sample, blend) for blend in blends])
-        if self.task.name == NEW_ITEMS:
+        if self.task.lists_new_items:
             return 0
         popularity = Blend(graph, self.task, [], fit_popularity(graph, self.task))
         return measure_ndcg(graph, self._sample_answers(split.answers, self.list_count), popularity)
@@ -220,7 +211,7 @@ class TaskTraining:
 
     def _fit_weights(self, examples: Examples, components: list[Component]) -> tuple[np.ndarray, np.ndarray]:
         signs, powers = self._get_signs(components, len(examples.labels)), np.ones(len(components))
-        if self.task.name == REPEAT:
+        if self.task.lists_own_items:
             return learners.fit_probabilities(examples), powers
         if self.is_automatic:
             powers = np.where(signs >= 0, learners.choose_powers(examples, signs), 1)
@@ -235,9 +226,17 @@ class TaskTraining:
 
     def _describe(self, component: Component) -> ComponentRecord:
         findings, path = self._findings[component], component.parse_path(self.graph.schema)
-        is_measured = "budget" not in findings.get("reason", "")
-        entropy = round(measure_path(self.graph, path).entropy, 4) if is_measured else None
+        entropy = None if component in self._unmeasured else round(measure_path(self.graph, path).entropy, 4)
         return ComponentRecord.describe(component, entropy=entropy, **findings)
+
+
+@cache_on_graph
+def _fit_cold_term(graph: Graph, component: Component) -> Term:
+    """A term whose columns are the items that no user has."""
+    items = Query(graph, component.get_task(graph.schema).target.end, list_cold_items(graph))
+    scorer = fit_term(graph, component).scorer.extend_to_items(items, keeps_empty=True)
+    assert scorer  # discovery tries only components that can score new items
+    return Term(component, scorer, NEW_ITEM_SCALE * measure_typical_best(scorer, graph))
 
 
 def _take_selection_rounds(rounds: Iterator[Split]) -> list[Split]:
@@ -275,4 +274,5 @@ def _measure_blend(examples: Examples, weights: np.ndarray, popular_ndcg: float,
         precision=metrics.compute_precision(hits).mean(axis=0).round(4).tolist(),
         recall=metrics.compute_recall(hits, examples.relevant_counts).mean(axis=0).round(4).tolist(),
         split=kind,
+        logit_scale=round(learners.fit_logit_scale(examples, weights), 3) or None,
     )

@@ -1,6 +1,5 @@
 """Training, saving and loading models in Python."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from tqdm.auto import tqdm
+from rich import progress as rich_progress
+from rich.console import Console
 
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph
@@ -64,11 +64,9 @@ def check_graph(graph: Any) -> None:
 @contextmanager
 def show_progress(is_shown: bool) -> Iterator[Progress]:
     """In a terminal or a notebook, and not in a log."""
-    with tqdm(
-        bar_format="{desc} [{elapsed}]", leave=False, disable=None if is_shown and not _is_notebook() else not is_shown
-    ) as bar:
-        yield bar.set_description_str
-
-
-def _is_notebook() -> bool:
-    return "ipykernel" in sys.modules
+    console = Console(stderr=True)
+    columns = rich_progress.TextColumn("{task.description}", markup=False), rich_progress.TimeElapsedColumn()
+    is_disabled = not (is_shown and (console.is_terminal or console.is_jupyter))
+    with rich_progress.Progress(*columns, console=console, transient=True, disable=is_disabled) as display:
+        task_id = display.add_task("", total=None)
+        yield lambda step: display.update(task_id, description=step)

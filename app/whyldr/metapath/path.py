@@ -84,6 +84,11 @@ class Step:
         return self.routes[0][0].relation.derived
 
     @cached_property
+    def is_item_link(self) -> bool:
+        """Whether it is a derived step between items, which is computed from users' events."""
+        return self.is_derived and self.start == self.end
+
+    @cached_property
     def hop(self) -> Hop | None:
         """The step's only hop, if it is that simple. Only then has it weights."""
         return self.routes[0][0] if len(self.routes) == len(self.routes[0]) == 1 else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyldr.components.base import is_content_step
-from whyldr.components.neighbors import Similarity
+from whyldr.components.neighbors import ItemPeers, Similarity
 from whyldr.graph.graph import Graph
 from whyldr.graph.query import Query
 from whyldr.graph.search import NameIndex
@@ -55,7 +55,7 @@ def fit_model(
         records=tuple(records),
         metrics=dict(metrics),
         terms=terms,
-        fallbacks={name: fit_fallback(graph, tasks[name]) for name in terms if name != NEW_ITEMS},
+        fallbacks={name: fit_fallback(graph, tasks[name]) for name in terms if not tasks[name].lists_new_items},
         cold_items=cold_items,
         cold_terms=[replace(term, scorer=scorer) for term, scorer in extended if scorer],
         first_seen_times=_inherit_first_seen_times(graph, previous),
@@ -67,22 +67,28 @@ def fit_model(
         graph.get_degrees(step)
     _ = graph.user_history, graph.baskets
     graph.fit_cache.clear()
-    rankers = {name: ranker for name, ranker in build_rankers(model).items() if name in (ITEMS, SIMILAR)}
+    rankers = {name: ranker for name, ranker in build_rankers(model).items() if tasks[name].has_stored_lists}
     return replace(model, stored_lists={name: _rank_all_rows(graph, ranker) for name, ranker in rankers.items()})
 
 
 def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> list[Term]:
     """A relation weighs as the cube root of how well its nearest items alone predicted what users take."""
     schema, terms = graph.schema, []
-    accuracies = {record.name: record.alone for record in records if record.task == ITEMS}
+    accuracies = {
+        component.path: record.alone
+        for record in records
+        if record.task == ITEMS and isinstance(component := record.get_component(), ItemPeers)
+        if component.half_life is None and component.feedback == "liked"
+    }
     for step in list_item_steps(graph, get_tasks(schema)[ITEMS]):
         if not is_part_of_target(step, schema) and graph.get_step_matrix(step).nnz:
             component = Similarity.create(
                 schema, (step,), **{} if is_content_step(step, schema) else USER_SIMILARITY_SETTINGS
             )
-            accuracy = accuracies.get(f"item-peers:{component.path}") or 0
+            accuracy = accuracies.get(component.path) or 0
             terms.append(replace(fit_term(graph, component), alpha=max(accuracy, MIN_SIMILARITY_NDCG) ** (1 / 3)))
-    return [replace(term, alpha=term.alpha / sum(each.alpha for each in terms)) for term in terms]
+    total_weight = sum(term.alpha for term in terms)
+    return [replace(term, alpha=term.alpha / total_weight) for term in terms]
 
 
 def _inherit_first_seen_times(graph: Graph, previous: Model | None) -> np.ndarray:

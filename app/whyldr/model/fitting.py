@@ -10,18 +10,18 @@ from whyldr.metapath import parser
 from whyldr.metapath.enumeration import list_steps_between, list_steps_from
 from whyldr.metapath.path import Step
 from whyldr.scoring.blend import Term, measure_typical_best
-from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, SIMILAR, Task
+from whyldr.tasks import Task
 
 
 @cache_on_graph
 def fit_term(graph: Graph, component: Component) -> Term:
     scorer, task = component.fit_scorer(graph), component.get_task(graph.schema)
-    return Term(component, scorer, 1 if task.name == NEW_ITEMS else measure_typical_best(scorer, graph, task))
+    return Term(component, scorer, 1 if task.lists_new_items else measure_typical_best(scorer, graph, task))
 
 
 def fit_fallback(graph: Graph, task: Task) -> Term:
     """What ranks a query that no component knows anything of."""
-    if graph.timeline.span and task.name in (ITEMS, REPEAT, SIMILAR):
+    if graph.timeline.span and task.is_temporal:
         return fit_term(graph, Trending.create(graph.schema, (task.target,), half_life=DEFAULT_TRENDING_HALF_LIFE))
     return fit_popularity(graph, task)
 

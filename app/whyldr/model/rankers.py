@@ -18,7 +18,7 @@ def build_rankers(model: Model) -> dict[str, Ranker]:
     graph, tasks, rankers = model.graph, get_tasks(model.graph.schema), {}
     for name, fallback in model.fallbacks.items():
         segments, new_item_blend = [Segment(Blend(graph, tasks[name], model.terms[name], fallback))], None
-        if name == ITEMS and NEW_ITEMS in model.terms:
+        if tasks[name].merges_new_items and NEW_ITEMS in model.terms:
             new_item_blend = Blend(graph, tasks[NEW_ITEMS], model.terms[NEW_ITEMS])  # only ever extended
             if len(model.cold_items):
                 is_warm = np.ones(segments[0].blend.width, np.bool_)

@@ -27,7 +27,7 @@ FORMAT = 2
 
 def _list_subclasses(base: type) -> list[type]:
     subclasses: list[type] = base.__subclasses__()
-    return [each for subclass in subclasses for each in (subclass, *_list_subclasses(subclass))]
+    return [descendant for subclass in subclasses for descendant in (subclass, *_list_subclasses(subclass))]
 
 
 # Only these are ever constructed from a file. Their names and fields are the format.

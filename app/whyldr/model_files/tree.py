@@ -80,7 +80,7 @@ def read_format(directory: Path, newest_format: int) -> int:
 
 def load_tree(directory: Path, classes: Iterable[type]) -> Any:
     """Its arrays are memory-mapped, so that workers share them. Raises DamagedFilesError."""
-    constructors, objects = {each.__name__: each for each in classes}, list[Any]()
+    constructors, objects = {class_.__name__: class_ for class_ in classes}, list[Any]()
     with report_damage(directory):
         verify_checksums(directory)
         for kind, *fields in json.loads((directory / INDEX_FILE).read_text())["objects"]:
@@ -136,7 +136,7 @@ def _encode_object(value: Any, encode: Any) -> list[Any]:
         fields = dict(value)
     else:
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return [type(value).__name__, *(encode(each) for pair in fields.items() for each in pair)]
+    return [type(value).__name__, *(encode(element) for pair in fields.items() for element in pair)]
 
 
 def _compute_checksums(paths: list[Path]) -> dict[str, int]:
