@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Action = Literal["nodes", "edges", "annotations", "delete nodes", "delete edges"]
+Action = Literal["nodes", "name nodes", "edges", "annotations", "delete nodes", "delete edges"]
 
 
 @dataclass(frozen=True)
@@ -12,14 +12,19 @@ class Change:
 
     - `nodes`: `id`, `properties`. `delete nodes`: `id`.
     - `edges`: `source`, `target`, and maybe `weight`, `time` and `basket`. A row is an event. In the log, a pair's
-      rows are all of its events. `delete edges`: `source`, `target`.
+      rows are all of its events. Outside it, `sent_time` is as in `events.pairs.Event`.
+    - `delete edges`: `source`, `target`.
     - `annotations`: `user`, `resource`, `tags`, and maybe `time`. In the log, `tags` are the added ones and
       `time` is the resulting one.
+    - `name nodes`: `id`, `name`. It names the nodes that exist and have no name, and is logged as `nodes`.
     """
 
     action: Action
     name: str  # a label, or a relation's name
     columns: dict[str, list[Any]]
+    # In the log, for events from users to items. A model whose schema lacks their relation can serve them by these.
+    relation_type: str | None = None
+    is_dislike: bool = False
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

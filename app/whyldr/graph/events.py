@@ -1,5 +1,6 @@
 """The events of one relation, grouped by their source node, and the feedback that they add up to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -17,6 +18,8 @@ class Feedback(IntEnum):
     ANY = 2  # only selects, and is never a pair's feedback
 
 
+MAX_WEIGHT = 1e30  # so that no sum overflows
+CANCELLATION_TOLERANCE = 1e-6  # of a pair's weights, so that returns cancel despite rounding
 COLUMN_DEFAULTS: dict[str, np.generic] = {
     "value": np.float32(1),  # the weight, or the rating
     "time": np.float64("nan"),  # seconds since 1970
@@ -98,12 +101,24 @@ class EventTable:
             feedback = np.select(conditions, [Feedback.LIKED, Feedback.DISLIKED], Feedback.NEUTRAL)
         else:
             totals, magnitudes = np.bincount(pair_indices, values), np.bincount(pair_indices, abs(values))
-            feedback = np.sign(totals) * (abs(totals) > 1e-6 * magnitudes)  # returns cancel despite rounding
+            feedback = np.sign(totals) * (abs(totals) > CANCELLATION_TOLERANCE * magnitudes)
         return EventTable(self.offsets, self.nodes, self.columns | {"feedback": feedback.astype(np.int8)[pair_indices]})
 
     def _select_events(self, selector: np.ndarray, offsets: np.ndarray) -> EventTable:
         columns = {name: values[selector] for name, values in self.columns.items()}
         return EventTable(offsets, self.nodes[selector], columns)
+
+
+def classify_pair(relation: Relation, is_dismissal: bool, values: Sequence[float]) -> int:
+    """`EventTable.classify_pairs` for one pair, in a hundredth of its time. The latest value is last."""
+    if is_dismissal:
+        return Feedback.DISLIKED
+    if scale := relation.rating:
+        rating, like, dislike = np.array((values[-1], scale.like_threshold, scale.dislike_threshold), np.float32)
+        return Feedback.LIKED if rating >= like else Feedback.DISLIKED if rating <= dislike else Feedback.NEUTRAL
+    if abs(total := sum(values)) <= CANCELLATION_TOLERANCE * sum(map(abs, values)):
+        return Feedback.NEUTRAL
+    return Feedback.LIKED if total > 0 else Feedback.DISLIKED
 
 
 def _is_default(name: str, values: np.ndarray) -> bool:

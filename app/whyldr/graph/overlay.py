@@ -3,29 +3,41 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from itertools import chain
-from typing import Any
+from functools import cached_property, lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from whyldr.graph.changes import Change
 from whyldr.graph.derived import split_words
-from whyldr.graph.events import COLUMN_DEFAULTS, EventTable, Feedback, merge_tables
+from whyldr.graph.events import COLUMN_DEFAULTS, MAX_WEIGHT, EventTable, Feedback, classify_pair, merge_tables
 from whyldr.graph.graph import Graph
 from whyldr.graph.history import History, build_history, list_history_routes
 from whyldr.graph.nodes import PropertyType, PropertyValue, convert_to_number, get_property_type
+from whyldr.graph.patches import EVENT_COLUMNS, HopPatches, PatchEvent
+from whyldr.graph.take_backs import take_back_events
 from whyldr.graph.traversal import GraphView
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
-from whyldr.metapath.path import Hop, Route, Step, list_annotation_hops, reverse_route
-from whyldr.schema.schema import HAS_WORD, WORD, Relation, build_annotation_id
+from whyldr.metapath.path import Hop, Route, Step, list_annotation_hops, quote_name, reverse_route
+from whyldr.schema.event_types import list_taken_back
+from whyldr.schema.schema import HAS_WORD, WORD, Relation, Schema, build_annotation_id
 
-type Event = tuple[float, float, int]  # value, time, feedback
 CACHE_SIZE = 256
-EVENT_COLUMNS = ("value", "time", "feedback")
-PLAIN_EVENT: Event = 1.0, np.nan, Feedback.LIKED
+PLAIN_EVENT: PatchEvent = 1.0, np.nan, Feedback.LIKED.value
+# In events. Each publication builds a History, which stays in memory while any of its users is unchanged.
+HISTORY_OVERHEAD, MIN_COMPACTED_HISTORY_SIZE = 100, 2_000_000
+_ANY_NODE, _ANY_EDGE = object(), object()  # keys of revisions
+
+
+class PublishedChanges(NamedTuple):
+    items: dict[Route, set[int]]  # the changed rows of each route that starts at the item type
+    previous: list[tuple[History, np.ndarray]]  # the changed users' earlier events, and their rows in each history
+    current: History  # of exactly the changed users
 
 
 class GraphOverlay(GraphView):
@@ -36,45 +48,64 @@ class GraphOverlay(GraphView):
 
     def __init__(self, base: Graph) -> None:
         self.base, self.schema, self.position = base, base.schema, base.position
-        self._node_revision = self._edge_revision = 0
-        self._property_revisions = Counter[tuple[str, str]]()
-        self._changed_columns: dict[tuple[str, str, PropertyType], tuple[int, tuple[np.ndarray, ...]]] = {}
-        self._cache: dict[Hashable, tuple[tuple[int, int], Any]] = {}
+        self.added_relations: tuple[Relation, ...] = ()  # from users to items, and newer than `schema`
         self.deleted_rows: dict[str, set[int]] = defaultdict(set)  # by label
         self.changed_properties: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)  # by label and name
         self.changed_rows: dict[Route, set[int]] = defaultdict(set)  # whose walks differ from the base graph's
         self.user_histories: dict[int, tuple[History, int]] = {}  # of changed users, with the row in that history
-        self._patches: dict[str, dict[int, dict[int, Sequence[Event]]]] = defaultdict(dict)  # by hop, row and node
-        self._touched_rows: dict[str, set[int]] = defaultdict(set)  # by hop, since the last `publish_changes`
+        self._history_size, self._history_size_limit = 0, MIN_COMPACTED_HISTORY_SIZE
+        self._revisions = Counter[Hashable]()  # by label, by label and property, and by the set of a step's ends
+        self._cache: dict[Hashable, tuple[Hashable, Any]] = {}
+        self._patches: dict[str, HopPatches] = defaultdict(HopPatches)  # by hop
+        self._touched_rows: dict[str, set[int]] = defaultdict(set)  # by hop, since the last `publish_batch`
+        self._unpublished_deletions: dict[str, list[int]] = defaultdict(list)  # by label
         self._new_ids: dict[str, list[str]] = defaultdict(list)
         self._rows: dict[str, dict[str, int]] = defaultdict(dict)
         self._relations = {relation.name: relation for relation in self.schema.relations}
+        self._dislike_names = {relation.name for relation in parser.get_dislike_relations(self.schema)}
+        self._extended_schema = self.schema  # with `added_relations`
         self._word_relation = parser.get_derived_relations(self.schema).get(HAS_WORD)
 
-    def get_cached[T](self, key: Hashable, compute: Callable[[], T], reads_edges: bool = False) -> T:
-        """A result that holds until a node changes or, if it `reads_edges`, an edge does."""
-        revision, entry = (self._node_revision, self._edge_revision * reads_edges), self._cache.get(key)
-        if entry is None or entry[0] != revision:
+    def get_cached[T](
+        self,
+        key: Hashable,
+        compute: Callable[[], T],
+        label: str | None = None,
+        *,
+        linked_label: str | None = None,
+        property_name: str | None = None,
+        reads_edges: bool = False,
+    ) -> T:
+        """A result that holds until a node of `label` changes, or any node if that is None.
+
+        With `linked_label`, also until such a node or a step between the two does. With `property_name`, it depends
+        on that property alone.
+        """
+        get_revision = self._revisions.get
+        revision: Hashable = get_revision((label, property_name) if property_name else label or _ANY_NODE)
+        if linked_label:
+            revision = revision, get_revision(linked_label), get_revision(frozenset((label, linked_label)))
+        if reads_edges:
+            revision = revision, get_revision(_ANY_EDGE)
+        if (entry := self._cache.get(key)) is None or entry[0] != revision:
             if len(self._cache) >= CACHE_SIZE:
                 self._cache.clear()
             entry = self._cache[key] = revision, compute()
         return entry[1]
 
     def get_changed_column(self, label: str, name: str, property_type: PropertyType) -> tuple[np.ndarray, ...]:
-        """The rows whose property has changed, those of them that now have `property_type`, and their values.
+        """The rows whose property has changed, those of them that now have `property_type`, and their values."""
 
-        Cached by that property's own changes, or each new node would cost a pass over a whole stock feed.
-        """
-        key, revision = (label, name, property_type), self._property_revisions[label, name]
-        if (entry := self._changed_columns.get(key)) is None or entry[0] != revision:
+        def build_column() -> tuple[np.ndarray, ...]:
             changed = self.changed_properties.get((label, name), {}).copy()
             typed = {row: value for row, value in changed.items() if get_property_type(value) == property_type}
             is_text = property_type == "text"
             values = np.array(
                 [*(typed.values() if is_text else map(convert_to_number, typed.values()))], object if is_text else float
             )
-            entry = self._changed_columns[key] = revision, (np.fromiter(changed, int), np.fromiter(typed, int), values)
-        return entry[1]
+            return np.fromiter(changed, int), np.fromiter(typed, int), values
+
+        return self.get_cached(("column", label, name, property_type), build_column, label, property_name=name)
 
     def describe_node(self, label: str, row: int) -> dict[str, Any]:
         return {"label": label, "id": self.get_id(label, row), "name": self.get_name(label, row)}
@@ -115,28 +146,41 @@ class GraphOverlay(GraphView):
         return types
 
     def get_hop_rows(self, hop: Hop, rows: np.ndarray) -> EventTable:
-        table, patches = self.base.get_hop_rows(hop, rows), self._patches[hop.key]
-        if patches and (patched := [(i, patches[row].copy()) for i, row in enumerate(rows.tolist()) if row in patches]):
-            replaced = np.array([index << 32 | node for index, patch in patched for node in patch], np.int64)
-            table = table.filter_events(~np.isin(sparse.encode_pairs(table.get_rows(), table.nodes), replaced))
-            events = [(i, node, *event) for i, patch in patched for node, each in patch.items() for event in each]
-            indices, nodes, *columns = (
-                np.fromiter(chain.from_iterable(events), float).reshape(-1, 2 + len(EVENT_COLUMNS)).T
-            )
-            named_columns = dict(zip(EVENT_COLUMNS, columns, strict=True))
-            added = EventTable.build(indices.astype(np.int32), nodes.astype(np.int32), len(rows), **named_columns)
-            table = merge_tables([table, added], len(rows))
+        table = self._read_hop_rows(hop, rows)
         if deleted := self.deleted_rows[hop.end]:
-            table = table.filter_events(~np.isin(table.nodes, list(deleted)))
+            table = table.filter_events(~_mark_members(table.nodes, deleted))
         if deleted := self.deleted_rows[hop.start]:
-            table = table.filter_events(~np.isin(rows, list(deleted))[table.get_rows()])
+            table = table.filter_events(~_mark_members(rows, deleted)[table.get_rows()])
         return table
+
+    def list_row_events(self, relation: Relation, row: int) -> list[tuple[int, float, float, int]]:
+        """Each event's node, value, time and feedback, in no order. For one row, quicker than `get_hop_rows`."""
+        pairs, table = self._patches[relation.name + ">"].get_pairs(row), self.base.events.get(relation.name)
+        events: list[Any] = [(node, *event) for node, pair_events in pairs.items() for event in pair_events]
+        if table is not None and 0 <= row < len(table.offsets) - 1:
+            span = slice(*table.offsets[row : row + 2].tolist())
+            columns = (
+                table.columns[name][span].tolist() if name in table.columns else repeat(COLUMN_DEFAULTS[name].item())
+                for name in EVENT_COLUMNS
+            )
+            events += (
+                event for event in zip(table.nodes[span].tolist(), *columns, strict=False) if event[0] not in pairs
+            )
+        deleted = self.deleted_rows[relation.target]
+        return [event for event in events if event[0] not in deleted] if deleted else events
+
+    def follow_route(self, route: Route, rows: np.ndarray) -> EventTable:
+        """No history has a route for an added relation, so its dislikes join the target's first route."""
+        tables = [super().follow_route(route, rows)]
+        if self.added_relations and route == parser.get_target(self.schema).routes[0]:
+            tables += [self.get_hop_rows(hop, rows) for hop in self._list_added_dislike_hops()]
+        return merge_tables(tables, len(rows))
 
     def get_step_rows(self, step: Step, rows: np.ndarray) -> csr_array:
         is_changed = np.zeros(len(rows), np.bool_)
         for route in step.routes:
             if changed := self.changed_rows[route]:
-                is_changed |= np.fromiter(map(changed.__contains__, rows.tolist()), np.bool_, len(rows))
+                is_changed |= _mark_members(rows, changed)
         parts = [self.base.get_step_rows(step, rows[~is_changed])]
         parts += [self.count_step_walks(step, rows[is_changed])] if is_changed.any() else []
         width = self.count_nodes(step.end)
@@ -144,8 +188,10 @@ class GraphOverlay(GraphView):
         return vstack(parts, format="csr")[is_changed.argsort(kind="stable").argsort()] if parts[1:] else parts[0]
 
     def apply_change(self, change: Change) -> None:
-        """Types and relations that are newer than the base graph wait for the next one."""
+        """Newer types than the base graph's wait for the next one, as do relations that have no `relation_type`."""
         name, columns = change.name, change.columns
+        if change.relation_type and name not in self._relations:
+            self._add_relation(change.relation_type, change.is_dislike)
         if name not in self.schema.labels and name not in self._relations:
             return
         match change.action:
@@ -168,64 +214,116 @@ class GraphOverlay(GraphView):
                 self._delete_nodes(name, [row for id in columns["id"] if (row := self.find_row(name, id)) is not None])
 
     def publish_changes(self) -> set[int]:
-        """Makes the applied changes visible to queries, and returns the items whose own relations changed."""
+        return set[int]().union(*self.publish_batch().items.values())
+
+    def publish_batch(self) -> PublishedChanges:
+        """Makes the applied changes visible to queries."""
+        self._apply_take_backs()
+        self._touch_deleted_nodes()
         touched_rows, self._touched_rows = self._touched_rows, defaultdict(set)
         target = parser.get_target(self.schema)
-        user_routes = list_history_routes(self.schema, target.start)
-        routes = [*parser.list_routes(self.schema), *user_routes, *map(reverse_route, user_routes)]
-        routes += [step.routes[0] for step in parser.list_derived_steps(self.schema)]
-        users, items = set[int](), set[int]()
-        for route in dict.fromkeys(routes):
-            rows = set(touched_rows[route[0].key])
+        users, items = set[int](), dict[Route, set[int]]()
+        for route, is_history_route in _list_tracked_routes(self.schema):
+            rows = set(touched_rows.get(route[0].key, ()))
             for index, hop in enumerate(route[1:], 1):
-                if middle_rows := touched_rows[hop.key]:
-                    rows.update(
-                        self.follow_route(reverse_route(route[:index]), np.array(list(middle_rows))).nodes.tolist()
-                    )
+                if middle_rows := touched_rows.get(hop.key):
+                    backwards = reverse_route(route[:index])
+                    rows.update(self.follow_route(backwards, np.array(list(middle_rows))).nodes.tolist())
+            if not rows:
+                continue
+            start, end = route[0].start, route[-1].end
             self.changed_rows[route] |= rows
-            users.update(rows if route in user_routes else ())
-            items.update(rows if route[0].start == target.end else ())
-        if user_rows := sorted(users):
-            history = build_history(self, user_routes, np.array(user_rows), self.base.timeline.now)
-            self.user_histories.update({row: (history, index) for index, row in enumerate(user_rows)})
-        self._edge_revision += any(touched_rows.values())
-        return items
+            self._revisions[frozenset((start, end))] += 1
+            self._revisions[_ANY_EDGE] += 1
+            users.update(rows if is_history_route else ())
+            if start == target.end:
+                items[route] = rows
+        for hop in self._list_added_dislike_hops():
+            users.update(touched_rows.get(hop.key, ()))
+        previous = self._group_histories(users)
+        current = self._rebuild_histories(sorted(users)) if users else self._empty_history
+        if self._history_size > self._history_size_limit:
+            self._history_size = 0
+            self._rebuild_histories(sorted(self.user_histories))
+            self._history_size_limit = max(3 * self._history_size, MIN_COMPACTED_HISTORY_SIZE)
+        return PublishedChanges(items, previous, current)
+
+    @cached_property
+    def _empty_history(self) -> History:
+        return self._rebuild_histories([])
+
+    def _group_histories(self, users: Iterable[int]) -> list[tuple[History, np.ndarray]]:
+        groups: dict[History, list[int]] = defaultdict(list)
+        base_user_count = self.base.count_nodes(parser.get_target(self.schema).start)
+        for row in users:
+            if row in self.user_histories or row < base_user_count:
+                history, index = self.user_histories.get(row) or (self.base.user_history, row)
+                groups[history].append(index)
+        return [(history, np.array(indices, np.int32)) for history, indices in groups.items()]
+
+    def _rebuild_histories(self, users: list[int]) -> History:
+        routes = list_history_routes(self.schema, parser.get_target(self.schema).start)
+        history = build_history(self, routes, np.array(users, np.int32), self.base.timeline.now)
+        self.user_histories.update({row: (history, index) for index, row in enumerate(users)})
+        self._history_size += len(history.nodes) + HISTORY_OVERHEAD
+        return history
+
+    def _read_hop_rows(self, hop: Hop, rows: np.ndarray) -> EventTable:
+        """With the events of deleted nodes."""
+        if hop.relation in self.added_relations:
+            table = EventTable(np.zeros(len(rows) + 1, np.int64), sparse.NO_INDICES, {})
+        else:
+            table = self.base.get_hop_rows(hop, rows)
+        return self._patches[hop.key].patch_table(table, rows)
+
+    def _add_relation(self, relation_type: str, is_dislike: bool) -> None:
+        target = parser.get_target(self.schema)
+        relation = Relation(relation_type, target.start, target.end, timed=True)
+        self._relations[relation.name] = relation
+        self._dislike_names.update([relation.name] * is_dislike)
+        dislikes = self._extended_schema.dislikes + (quote_name(target.start) + Hop(relation).text,) * is_dislike
+        self._extended_schema = replace(self.schema, relations=tuple(self._relations.values()), dislikes=dislikes)
+        self.added_relations += (relation,)
+
+    def _list_added_dislike_hops(self) -> list[Hop]:
+        return [Hop(relation) for relation in self.added_relations if relation.name in self._dislike_names]
+
+    def _count_node_change(self, label: str) -> None:
+        self._revisions[label] += 1
+        self._revisions[_ANY_NODE] += label not in self.schema.annotation_labels
 
     def _get_or_add_row(self, label: str, id: str) -> int:
         if (row := self.find_row(label, id)) is None:
             row = self.count_nodes(label)
             self._new_ids[label].append(id)
-            self._node_revision += label not in self.schema.annotation_labels
+            self._count_node_change(label)
         self._rows[label][id] = row
         return row
 
-    def _set_pair(self, relation: Relation, row: int, node: int, events: Sequence[Event]) -> None:
+    def _set_pair(self, relation: Relation, row: int, node: int, events: Sequence[PatchEvent]) -> None:
         forward_key, backward_key = relation.name + ">", relation.name + "><"[not relation.symmetric]
         for key, start, end in ((forward_key, row, node), (backward_key, node, row)):
-            self._patches[key].setdefault(start, {})[end] = events
+            self._patches[key].set_pair(start, end, events)
             self._touched_rows[key].add(start)
 
     def _put_edges(self, relation: Relation, columns: dict[str, list[Any]]) -> None:
-        rows = [self._get_or_add_row(relation.source, id) for id in columns["source"]]
-        nodes = np.array([self._get_or_add_row(relation.target, id) for id in columns["target"]], np.int32)
-        sources, indices = np.unique(rows, return_inverse=True)
-        values, times = (np.array(columns.get(name, [None] * len(rows)), np.float64) for name in ("weight", "time"))
-        values = values if relation.rating else np.nan_to_num(values, nan=COLUMN_DEFAULTS["value"].item())
-        table = EventTable.build(indices, nodes, len(sources), value=values, time=times)
-        table = table.classify_pairs(relation, relation in parser.get_dislike_relations(self.schema))
-        pairs: dict[tuple[int, int], list[Event]] = defaultdict(list)
-        arrays = sources[table.get_rows()], table.nodes, *(table[name] for name in EVENT_COLUMNS)
-        for row, node, value, time, feedback in zip(*(array.tolist() for array in arrays), strict=True):
-            pairs[row, node].append((value, time, feedback))
-        for (row, node), events in pairs.items():
-            self._set_pair(relation, row, node, events)
+        pairs: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+        default_value = np.nan if relation.rating else 1.0
+        weights, times = (columns.get(name) or repeat(None) for name in ("weight", "time"))
+        for source, target, weight, time in zip(columns["source"], columns["target"], weights, times, strict=False):
+            value = default_value if weight is None else max(-MAX_WEIGHT, min(weight, MAX_WEIGHT))
+            pairs[source, target].append((value, np.nan if time is None else time))
+        for (source, target), events in pairs.items():
+            feedback = classify_pair(relation, relation.name in self._dislike_names, [value for value, _ in events])
+            row, node = self._get_or_add_row(relation.source, source), self._get_or_add_row(relation.target, target)
+            self._set_pair(relation, row, node, [(*event, feedback) for event in events])
 
     def _put_annotation(self, label: str, user: str, resource: str, tags: list[str], time: float | None) -> None:
         is_new = self.find_row(label, id := build_annotation_id(user, resource)) is None
-        row, (made, *others) = self._get_or_add_row(label, id), self.schema.get_annotation_relations(label)
+        row, (user_relation, *others) = self._get_or_add_row(label, id), self.schema.get_annotation_relations(label)
         if is_new or time is not None:
             event = 1.0, np.nan if time is None else time, Feedback.LIKED
-            self._set_pair(made, self._get_or_add_row(made.source, user), row, [event])
+            self._set_pair(user_relation, self._get_or_add_row(user_relation.source, user), row, [event])
         for relation, ids in zip(others, [[resource], tags], strict=False):
             for id in ids:
                 self._set_pair(relation, row, self._get_or_add_row(relation.target, id), [PLAIN_EVENT])
@@ -237,8 +335,8 @@ class GraphOverlay(GraphView):
                 with suppress(ValueError):
                     value = datetime.fromisoformat(value)  # the log is JSON, which has no dates
             self.changed_properties[label, name][row] = value
-            self._property_revisions[label, name] += 1
-        self._node_revision += 1
+            self._revisions[label, name] += 1
+        self._count_node_change(label)
         names, relation = (node_type.name,) if node_type.text is None else node_type.text, self._word_relation
         if relation and relation.source == label and properties.keys() & names:
             texts = (
@@ -249,13 +347,56 @@ class GraphOverlay(GraphView):
                 if word is not None:
                     self._set_pair(relation, row, word, [PLAIN_EVENT] if word in words else ())
 
-    def _delete_nodes(self, label: str, rows: Iterable[int]) -> None:
-        array = np.fromiter(rows, np.int32)
+    def _delete_nodes(self, label: str, rows: list[int]) -> None:
         for hop in list_annotation_hops(self.schema, label):
-            self._delete_nodes(hop.end, self.get_hop_rows(hop, array).nodes)
-        for hop, *onward in parser.list_routes(self.schema):
-            if hop.start == label and not onward:
-                self._touched_rows[hop.key].update(array.tolist())
-                self._touched_rows[hop.reversed().key].update(self.get_hop_rows(hop, array).nodes.tolist())
-        self.deleted_rows[label].update(array.tolist())
-        self._node_revision += 1
+            self._delete_nodes(hop.end, self.get_hop_rows(hop, np.array(rows, np.int32)).nodes.tolist())
+        self.deleted_rows[label].update(rows)
+        self._unpublished_deletions[label] += rows
+        self._count_node_change(label)
+
+    def _apply_take_backs(self) -> None:
+        """The log has a pair's events as they are stored, also those that a later event took back."""
+        for take_back_hop, hop in _list_take_back_hops(self._extended_schema):
+            rows = np.array([*self._touched_rows[take_back_hop.key] | self._touched_rows[hop.key]], np.int32)
+            if len(rows) and len((take_backs := self.get_hop_rows(take_back_hop, rows)).nodes):
+                before = self.get_hop_rows(hop, rows)
+                after = _group_pairs(take_back_events(self._extended_schema, hop.relation, before, take_backs), rows)
+                for pair, events in _group_pairs(before, rows).items():
+                    if [event[0] for event in events] != [event[0] for event in after[pair]]:
+                        self._set_pair(hop.relation, *pair, after[pair])
+
+    def _touch_deleted_nodes(self) -> None:
+        deletions, self._unpublished_deletions = self._unpublished_deletions, defaultdict(list)
+        hops = [Hop(relation) for relation in self._relations.values()] if deletions else []
+        for hop in [*hops, *map(Hop.reversed, hops)]:
+            if rows := deletions.get(hop.start):
+                self._touched_rows[hop.key].update(rows)
+                self._touched_rows[hop.reversed().key].update(self._read_hop_rows(hop, np.array(rows)).nodes.tolist())
+
+
+@lru_cache(maxsize=8)
+def _list_tracked_routes(schema: Schema) -> list[tuple[Route, bool]]:
+    """The keys of `changed_rows`, and whether each is part of a user's history."""
+    user_routes = list_history_routes(schema, parser.get_target(schema).start)
+    routes = [*parser.list_routes(schema), *user_routes, *map(reverse_route, user_routes)]
+    routes += [step.routes[0] for step in parser.list_derived_steps(schema)]
+    return [(route, route in user_routes) for route in dict.fromkeys(routes)]
+
+
+@lru_cache(maxsize=8)
+def _list_take_back_hops(schema: Schema) -> list[tuple[Hop, Hop]]:
+    """Each relation that takes events back, with each relation whose events those are."""
+    return [(Hop(relation), Hop(other)) for relation in schema.relations for other in list_taken_back(schema, relation)]
+
+
+def _group_pairs(table: EventTable, rows: np.ndarray) -> dict[tuple[int, int], list[PatchEvent]]:
+    pairs: dict[tuple[int, int], list[PatchEvent]] = defaultdict(list)
+    arrays = rows[table.get_rows()], table.nodes, *(table[name] for name in EVENT_COLUMNS)
+    for row, node, value, time, feedback in zip(*(array.tolist() for array in arrays), strict=True):
+        pairs[row, node].append((value, time, feedback))
+    return pairs
+
+
+def _mark_members(values: np.ndarray, members: set[int]) -> np.ndarray:
+    """Unlike `np.isin`, it takes no longer for a large set."""
+    return np.fromiter(map(members.__contains__, values.tolist()), np.bool_, len(values))
