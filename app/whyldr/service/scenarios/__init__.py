@@ -1,0 +1,1 @@
+"""Scenarios, the log of the lists that they showed, and experiments."""
