@@ -64,7 +64,8 @@ def build_events(schema: Schema, relation: Relation, source_count: int, events: 
         # A hash, so that a basket has one code in every relation. Codes are compared only within one user.
         "basket": pl.when(pl.col("basket").is_null())
         .then(-1)
-        .otherwise((pl.col("basket").hash() % 2**31).cast(pl.Int32)),
+        .otherwise((pl.col("basket").hash() % 2**31).cast(pl.Int32))
+        .alias("basket"),
     }
     ends = pl.col("source", "target").cast(pl.Int32)
     columns = events.select(ends, *(expression for name, expression in expressions.items() if name in events)).to_dict()
