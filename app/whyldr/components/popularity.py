@@ -4,8 +4,9 @@ import numpy as np
 
 from whyldr.components.base import Component, Trail, parse_half_life
 from whyldr.graph.events import Feedback
-from whyldr.graph.graph import Graph
-from whyldr.metapath.path import Metapath
+from whyldr.graph.graph import Graph, cache_on_graph
+from whyldr.linalg import sparse
+from whyldr.metapath.path import Metapath, Step, reverse_route
 from whyldr.schema.schema import Schema
 from whyldr.scoring.scorers import PriorScorer
 from whyldr.tasks import Task
@@ -33,6 +34,10 @@ class Popular(Component, frozen=True):
     def count_links(self, graph: Graph) -> np.ndarray:
         return graph.get_degrees(self.parse_path(graph.schema)[0].reversed())
 
+    def weigh_links(self, graph: Graph, ages: np.ndarray) -> np.ndarray:
+        """What a link adds to its item's count, by the seconds since its last event. NaN is an undated one."""
+        return np.ones(len(ages))
+
     def list_trails(self, schema: Schema) -> list[Trail]:
         return []
 
@@ -46,13 +51,33 @@ class Trending(Popular, frozen=True):
 
     def count_links(self, graph: Graph) -> np.ndarray:
         (step,) = self.parse_path(graph.schema)
+        items, ages = _list_all_links(graph, step)
+        return np.bincount(items, self.weigh_links(graph, ages), graph.count_nodes(step.end))
+
+    def weigh_links(self, graph: Graph, ages: np.ndarray) -> np.ndarray:
         half_life, _ = parse_half_life(self.half_life or DEFAULT_TRENDING_HALF_LIFE, graph)
-        counts, rows = np.zeros(graph.count_nodes(step.end)), np.arange(graph.count_nodes(step.start))
-        for route in step.routes:
-            table = graph.follow_route(route, rows).filter_feedback(Feedback.LIKED)
-            table = table.filter_events(table["value"] > 0)
-            table = table.filter_events(table.mark_pair_ends())
-            ages = np.maximum(graph.timeline.now - table["time"], 0)
-            # The floor ranks items with only old or undated links by their number.
-            counts += np.bincount(table.nodes, np.nan_to_num(np.exp2(-ages / half_life)) + 1e-6, len(counts))
-        return counts
+        # The floor ranks items with only old or undated links by their number.
+        return np.nan_to_num(np.exp2(-ages / half_life)) + 1e-6
+
+
+def list_links(graph: Graph, step: Step, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The item and the age of each link that `step` has to one of `items`. An event after `now` has the age 0."""
+    parts = []
+    for route in step.routes:
+        table = graph.follow_route(reverse_route(route), items).filter_feedback(Feedback.LIKED)
+        table = table.filter_events(table["value"] > 0)
+        parts.append((items[table.get_rows()], table.nodes, np.maximum(graph.timeline.now - table["time"], 0)))
+    return merge_events(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def merge_events(items: np.ndarray, users: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The item and the least age of each distinct pair."""
+    pairs = sparse.encode_pairs(items, users)
+    order = np.argsort(pairs, kind="stable")
+    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    return items[order[starts]], np.fmin.reduceat(ages[order], starts)
+
+
+@cache_on_graph
+def _list_all_links(graph: Graph, step: Step) -> tuple[np.ndarray, np.ndarray]:
+    return list_links(graph, step, np.arange(graph.count_nodes(step.end)))
