@@ -2,18 +2,12 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
-from importlib.resources import files
+from enum import EnumType
+from functools import cached_property
+from types import ModuleType
 from typing import Any
 
-# The modules whose kernels or constants are compiled into those of another.
-_SOURCES = ("linalg/kernels", "linalg/solvers", "graph/events", "scoring/expressions", "scoring/interpreter")
-
-
-@cache
-def _hash_shared_sources() -> int:
-    return zlib.crc32(b"".join(files("whyldr").joinpath(f"{name}.py").read_bytes() for name in _SOURCES))
+FAST_MATH_FLAGS = {"reassoc", "contract", "arcp", "nsz"}
 
 
 class Kernel:
@@ -23,23 +17,43 @@ class Kernel:
         self._function = function
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+        return self._dispatcher(*arguments)
 
     @cached_property
-    def _compiled(self) -> Any:
+    def fingerprint(self) -> int:
+        """A checksum of its code, and of the kernels, constants and named tuples that it refers to in any module."""
+        code, namespace = self._function.__code__, self._function.__globals__
+        modules = [namespace[name] for name in code.co_names if isinstance(namespace.get(name), ModuleType)]
+        namespaces = [namespace, *map(vars, modules)]
+        values = [names[name] for names in namespaces for name in code.co_names if name in names]
+        values += self._function.__annotations__.values()
+        return zlib.crc32(repr((code.co_code, code.co_consts, code.co_names, *map(_describe_value, values))).encode())
+
+    @cached_property
+    def _dispatcher(self) -> Any:
         from numba import njit
 
-        reordering = {"reassoc", "contract", "arcp", "nsz"}
-        dispatcher = njit(self._function, nogil=True, fastmath=reordering, error_model="numpy")
-        # numba raises if neither the package nor the home directory is writable. Each process then compiles.
-        with suppress(RuntimeError):
-            dispatcher.enable_caching()
-            # numba checks only a kernel's own file, and would keep stale copies of the kernels that it calls.
-            index = dispatcher._cache._cache_file  # type: ignore[attr-defined]
-            index._source_stamp = index._source_stamp, _hash_shared_sources()
-        return dispatcher
+        # numba checks only a kernel's own file, and names its cache files after the function. Without the
+        # fingerprint it would load stale copies of what the kernel takes from other files.
+        self._function.__qualname__ = f"{self._function.__name__}_{self.fingerprint:08x}"
+        options: dict[str, Any] = {"nogil": True, "fastmath": FAST_MATH_FLAGS, "error_model": "numpy"}
+        try:
+            return njit(self._function, cache=True, **options)
+        except RuntimeError:  # neither the package nor the home directory is writable, so each process compiles
+            return njit(self._function, **options)
 
     @property
     def _numba_type_(self) -> Any:
         """What numba asks of a global, when one kernel calls another."""
-        return self._compiled._numba_type_
+        return self._dispatcher._numba_type_
+
+
+def _describe_value(value: Any) -> Any:
+    """What the compiled code depends on, in a form whose `repr` is the same in every process."""
+    if isinstance(value, Kernel):
+        return value.fingerprint
+    if isinstance(value, EnumType):
+        return list(value.__members__.items())
+    if isinstance(value, type) and hasattr(value, "_fields"):
+        return [(name, _describe_value(annotation)) for name, annotation in value.__annotations__.items()]
+    return value if isinstance(value, int | float | str | tuple) else None

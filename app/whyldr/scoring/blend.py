@@ -17,16 +17,20 @@ from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
 from whyldr.scoring import blend_kernel
+from whyldr.scoring.blend_kernel import TERM_DTYPE, BlendArrays, Prior, Selection
 from whyldr.scoring.evidence import read_excluded, read_step
 from whyldr.scoring.expressions import Expression, Multiply
 from whyldr.scoring.program import Program, evaluate_query
 from whyldr.scoring.scorers import FactorScorer, PriorScorer, Scorer, SparseScorer
-from whyldr.tasks import NEW_ITEMS, REPEAT, Task
+from whyldr.tasks import Task
 
 SAMPLE_ROW_COUNT = 128
 MAX_EXACT_WIDTH = 30_000  # in a larger catalog, a pass over every item would take most of a list's time
 LEADING_PRIOR_COUNT = 1_000
+PAGE_SIZE = 10
+MIN_EVIDENCE_SHARE = 0.1  # of what a score exceeds the median prior by
 MAX_SCALED_SCORE = 2  # of s / unit
+_NO_EXTRAS, _NO_OFFSETS = np.empty((0, 0), np.int32), np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,31 +79,54 @@ class Blend:
             for choice, seen in ((None, task.seen), (True, task.seen or task.target), (False, None))
         }
         self._personal_indices = [i for i, term in enumerate(terms) if not isinstance(term.scorer, PriorScorer)]
-        personal_terms = [terms[index] for index in self._personal_indices]
-        table = np.array([self._add_scorer(term.scorer) for term in personal_terms], np.int64).reshape(-1, 4)
         alphas = np.array([term.alpha for term in terms], np.float32)
         # With no likes to go by, dislikes must outweigh the fallback.
         negative_alphas = np.minimum(alphas, 0) * [not isinstance(term.scorer, PriorScorer) for term in terms]
         self.weights = np.array([alphas, negative_alphas / (-negative_alphas.sum() or 1)], np.float32)
-        settings = np.array([(term.power, term.typical_best) for term in terms]).reshape(-1, 2).T
-        parameters = np.ascontiguousarray(np.vstack([self.weights, settings])[:, self._personal_indices], np.float32)
-        priors = np.zeros((3, width), np.float32)
+        term_table = [
+            (*self._add_scorer(terms[i].scorer), self.weights[:, i], terms[i].power, terms[i].typical_best)
+            for i in self._personal_indices
+        ]
+        prior_scores, gated_scores = np.zeros((2, width), np.float32)
         for index, values in self._prior_values.items():
-            priors[blend_kernel.GATED_PRIOR * self._is_gated(index)] += alphas[index] * values[:-1]
-        if fallback and isinstance(fallback.scorer, PriorScorer):
-            priors[1] = fallback.scorer.item_scores
-        candidate_register = add_items(read_step(graph, task.target)) if task.name == REPEAT else -1
-        # These have no best item to compare with, or a score would depend on which other items are new.
-        is_relative = item_rows is None and task.name not in (NEW_ITEMS, REPEAT)
-        leading_items = _list_leading_items(personal_terms, priors) if width > MAX_EXACT_WIDTH else sparse.NO_INDICES
-        seen_register = self._excluded_registers[None]
-        self._arguments = table, parameters, priors, seen_register, candidate_register, is_relative, leading_items
+            (gated_scores if self._is_gated(index) else prior_scores)[:] += alphas[index] * values[:-1]
+        has_prior = fallback and isinstance(fallback.scorer, PriorScorer)
+        fallback_scores = fallback.scorer.item_scores if has_prior else np.zeros(width)  # type: ignore[union-attr]
+        self._fallback_prior = self.build_prior(fallback_scores)
+        leading_items = [
+            *(self.build_prior(scores).leading_items for scores in (prior_scores, prior_scores + gated_scores)),
+            *(term.scorer.leading_items.indices for term in terms if isinstance(term.scorer, FactorScorer)),
+        ]
+        leading_items = [self._fallback_prior.leading_items, *leading_items * (width > MAX_EXACT_WIDTH)]
+        self._arrays = BlendArrays(
+            terms=np.array(term_table, TERM_DTYPE),
+            prior=Prior(prior_scores, np.unique(np.concatenate(leading_items)).astype(np.int32)),
+            gated_scores=gated_scores,
+            seen_register=self._excluded_registers[None],
+            candidate_register=add_items(read_step(graph, task.target)) if task.lists_own_items else -1,
+            is_relative=task.is_relative and item_rows is None,  # or a score would depend on the other new items
+        )
         self._all_allowed = np.ones(width, np.bool_)
         program.reserve_width(width)
 
     @cached_property
     def max_score(self) -> float:
         return sum(max(term.alpha, 0) * MAX_SCALED_SCORE**term.power for term in self.terms)
+
+    def is_ranked_by_evidence(self, column: int, score: float) -> bool:
+        """Whether the query's own evidence gives an item its position, which the priors alone would not.
+
+        The evidence must exceed the item's lead over the other leading priors, and be more than noise beside them.
+        """
+        prior, (median, cutoff) = self._arrays.prior.scores.item(column), self._prior_levels
+        return score - prior > max(prior - cutoff, MIN_EVIDENCE_SHARE * abs(score - median), 1e-6)
+
+    def build_prior(self, scores: np.ndarray) -> Prior:
+        """From a score for each column. Further `scores` are ignored."""
+        scores = np.array(scores[: self.width], np.float32)
+        if self.width <= MAX_EXACT_WIDTH:
+            return Prior(scores, sparse.NO_INDICES)
+        return Prior(scores, sparse.rank_entries(np.arange(self.width), scores, LEADING_PRIOR_COUNT)[0])
 
     def rank_items(
         self,
@@ -109,22 +136,27 @@ class Blend:
         candidates: np.ndarray | None = None,
         exclude_seen: bool | None = None,
         extras: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
+        fallback: Prior | None = None,
     ) -> Ranking:
         """The best `count` of the `allowed` columns, or of `candidates`. Neither changes a score.
 
         With `extras`, which has columns for each row, it also gives the terms of the best items and of those.
+        `offsets` has a float32 for each column, which is added to its score. `fallback` replaces the fitted one.
         """
-        program, has_terms, count = self._program, extras is not None, min(count, self.width)
-        selection = (
-            count,
+        program = self._program
+        selection = Selection(
+            min(count, self.width),
             self._all_allowed if allowed is None else allowed,
             sparse.NO_INDICES if candidates is None else candidates,
             candidates is not None,
             self._excluded_registers[exclude_seen],
-            extras if extras is not None else _NO_EXTRAS,
-            has_terms,
+            _NO_OFFSETS if offsets is None else offsets,
+            fallback or self._fallback_prior,
+            _NO_EXTRAS if extras is None else extras,
+            extras is not None,
         )
-        arguments = program.kernel_arguments, program.prepare_query(query), program.get_workspace(), self._arguments
+        arguments = program.kernel_arguments, program.prepare_query(query), program.get_workspace(), self._arrays
         items, scores, gates, personal_values = blend_kernel.rank_items(*arguments, selection)
         if extras is None:
             return Ranking(items, scores, gates > 0, personal_values)
@@ -145,6 +177,12 @@ class Blend:
         return Blend(items.graph, self.task, terms, item_rows=items.rows)
 
     @cached_property
+    def _prior_levels(self) -> tuple[float, float]:
+        """The median prior, and the lowest on the first page of a list that only the priors rank."""
+        scores = np.sort(self._arrays.prior.scores)
+        return scores.item(self.width // 2), scores.item(-min(self.width, PAGE_SIZE))
+
+    @cached_property
     def _prior_values(self) -> dict[int, np.ndarray]:
         """Each ends with a 0, for column -1."""
         return {
@@ -163,17 +201,6 @@ class Blend:
         assert isinstance(scorer, FactorScorer)
         operands = scorer.item_factors, scorer.item_norms, scorer.leading_items
         return self._program.add_expression(scorer.evidence), *map(self._program.add_operand, operands)
-
-
-_NO_EXTRAS = np.empty((0, 0), np.int32)
-
-
-def _list_leading_items(terms: Sequence[Term], priors: np.ndarray) -> np.ndarray:
-    """Those that can rank high with no sparse term: by a prior, or by the norm of their factors."""
-    columns = np.arange(priors.shape[1])
-    parts = [sparse.rank_entries(columns, row, LEADING_PRIOR_COUNT)[0] for row in (*priors[:2], priors[0] + priors[2])]
-    parts += [term.scorer.leading_items.indices for term in terms if isinstance(term.scorer, FactorScorer)]
-    return np.unique(np.concatenate(parts)).astype(np.int32)
 
 
 def sample_query(graph: Graph, label: str) -> Query:

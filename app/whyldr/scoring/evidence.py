@@ -7,7 +7,7 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step
 from whyldr.scoring.expressions import Add, Evidence, Expression, OwnRow, Weighting
-from whyldr.tasks import SIMILAR, Task
+from whyldr.tasks import Task
 
 
 def read_step(
@@ -22,10 +22,10 @@ def read_step(
         weighting = Weighting.PAIR if step.union or step.hop else Weighting.COUNT
         weighting = Weighting.VALUE if step.is_derived else weighting
     target, labels = parser.get_target(graph.schema), list(graph.schema.labels)
-    # A pick is a like, which says nothing of the other relations between users and items.
+    # A context node is a like, which says nothing of the other relations between users and items.
     is_other = (step.start, step.end) == (target.start, target.end) and not set(step.routes) & set(target.routes)
-    has_picks = step.end in labels and not is_other and feedback in (Feedback.LIKED, Feedback.ANY)
-    label_index = labels.index(step.end) if has_picks else -1
+    reads_context = step.end in labels and not is_other and feedback in (Feedback.LIKED, Feedback.ANY)
+    label_index = labels.index(step.end) if reads_context else -1
     return Evidence(step.routes, graph.count_nodes(step.end), weighting, half_life, feedback, label_index)
 
 
@@ -34,14 +34,14 @@ def add_picked_tags(graph: Graph, vector: Expression, path: Metapath) -> Express
     tag = graph.schema.tag
     if len(path) < 2 or [step.end for step in path].count(tag or "") != 1 or path[-1].end != tag:
         return vector
-    picks = Evidence((), graph.count_nodes(tag), picked_label_index=list(graph.schema.labels).index(tag))
-    return Add(vector, picks, balanced=True)
+    context_tags = Evidence((), graph.count_nodes(tag), picked_label_index=list(graph.schema.labels).index(tag))
+    return Add(vector, context_tags, balanced=True)
 
 
 def read_excluded(graph: Graph | GraphOverlay, task: Task, seen: Step | None) -> Expression:
     """What a query is never recommended: what it reaches over `seen`, its dislikes, and its own node."""
     item, width = task.target.end, graph.count_nodes(task.target.end)
-    if task.name == SIMILAR:
+    if task.compares_items:
         return OwnRow(width)
     routes = tuple(route for route in list_history_routes(graph.schema, task.query_label) if route[-1].end == item)
     excluded: Expression = Evidence(routes, width, feedback=Feedback.DISLIKED)

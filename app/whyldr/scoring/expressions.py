@@ -55,6 +55,12 @@ class Expression(ABC):
     def get_width(self) -> int:
         return self.encode().width
 
+    def list_routes(self) -> list[Route]:
+        """Those over which it reads the query's events."""
+        instruction = self.encode()
+        own_routes = instruction.operand if instruction.opcode == Opcode.EVIDENCE else ()
+        return [*own_routes, *(route for expression in instruction.inputs for route in expression.list_routes())]
+
 
 class BatchExpression(Expression):
     """For what the kernel cannot compute. Python evaluates it first, for the whole query."""
@@ -65,7 +71,7 @@ class BatchExpression(Expression):
 
 @dataclass(frozen=True, eq=False)
 class Evidence(Expression):
-    """The nodes that the query's events reach over `routes`, and its picks of one type."""
+    """The nodes that the query's events reach over `routes`, and its context nodes of one type."""
 
     routes: tuple[Route, ...]
     width: int  # newer nodes are left out

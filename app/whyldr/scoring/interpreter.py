@@ -3,37 +3,39 @@
 Instruction i writes register i, a sparse vector at `starts[i]:starts[i + 1]` of the workspace's indices and values.
 """
 
+from typing import Any
+
 import numpy as np
 
 from whyldr.graph.events import Feedback
 from whyldr.linalg import kernels, solvers
 from whyldr.linalg.compiled import Kernel
 from whyldr.scoring.expressions import Function, Opcode, Weighting
+from whyldr.scoring.layout import ProgramArrays, QueryArrays, Workspace
 
-# The columns of the instruction table.
-OPCODE, WIDTH, LEFT, RIGHT, OPERAND, COUNT, OPTION, SELECTOR = range(8)
 MAX_HALF_LIVES = 8  # an older event is left out, which keeps decayed evidence short
 
 
 @Kernel
-def run_instructions(program: tuple, query: tuple, row: int, workspace: tuple, starts: np.ndarray) -> None:
-    """`sums` and `totals`, the workspace's dense vectors, are all zeros before and after."""
-    instructions, parameters, route_masks, sparse_operands, dense_operands = program
-    history, history_rows, own_rows, picks, (input_data, input_columns, input_offsets) = query
-    all_indices, all_values, sums, totals, all_columns = workspace
-    for register in range(len(instructions)):
-        opcode, width, left, right, operand, count, option, selector = instructions[register]
+def run_instructions(
+    program: ProgramArrays, query: QueryArrays, row: int, workspace: Workspace, starts: np.ndarray
+) -> None:
+    all_indices, all_values, sums, totals = workspace.indices, workspace.values, workspace.sums, workspace.totals
+    all_columns, own_rows = workspace.all_columns, query.own_rows
+    sparse_operands, dense_operands = program.sparse_operands, program.dense_operands
+    input_data, input_columns, input_offsets = query.inputs
+    for register in range(len(program.instructions)):
+        instruction = program.instructions[register]
+        opcode, width, left, right = instruction.opcode, instruction.width, instruction.left, instruction.right
+        operand, count, option = instruction.operand, instruction.count, instruction.option
         indices, values = all_indices[starts[register] :], all_values[starts[register] :]
         left_indices = all_indices[starts[left] : starts[left + 1]]
         left_values = all_values[starts[left] : starts[left + 1]]
         right_indices = all_indices[starts[right] : starts[right + 1]]
         right_values = all_values[starts[right] : starts[right + 1]]
-        size, parameter = 0, parameters[register]
+        size, parameter = 0, instruction.parameter
         if opcode == Opcode.EVIDENCE:
-            settings = count, option, selector, parameter
-            size = _sum_events(
-                history, history_rows[row], route_masks[operand], picks, settings, sums[:width], indices, values
-            )
+            size = _sum_events(query, row, instruction, program.route_masks[operand], sums[:width], indices, values)
         elif opcode == Opcode.OWN_ROW:
             indices[0], values[0], size = own_rows[row], 1, int(0 <= own_rows[row] < width)
         elif opcode == Opcode.INPUT:
@@ -73,15 +75,17 @@ def run_instructions(program: tuple, query: tuple, row: int, workspace: tuple, s
 
 
 @Kernel
-def evaluate_register(program: tuple, query: tuple, workspace: tuple, register: int) -> kernels.CsrArrays:
+def evaluate_register(
+    program: ProgramArrays, query: QueryArrays, workspace: Workspace, register: int
+) -> kernels.CsrArrays:
     """One register's vector for each row of the query."""
-    row_count, starts = len(query[2]), np.zeros(len(program[0]) + 1, np.int64)
+    row_count, starts = len(query.own_rows), np.zeros(len(program.instructions) + 1, np.int64)
     data, columns, offsets = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(row_count + 1, np.int32)
     for row in range(row_count):
         run_instructions(program, query, row, workspace, starts)
         span = slice(starts[register], starts[register + 1])
-        columns = kernels.append_entries(columns, np.int64(offsets[row]), workspace[0][span])
-        data = kernels.append_entries(data, np.int64(offsets[row]), workspace[1][span])
+        columns = kernels.append_entries(columns, np.int64(offsets[row]), workspace.indices[span])
+        data = kernels.append_entries(data, np.int64(offsets[row]), workspace.values[span])
         offsets[row + 1] = offsets[row] + span.stop - span.start
     return data[: offsets[-1]], columns[: offsets[-1]], offsets
 
@@ -114,21 +118,23 @@ def _transform_values(source: np.ndarray, function: int, parameter: float, targe
 
 @Kernel
 def _sum_events(
-    history: tuple,
-    row: int,
+    query: QueryArrays,
+    query_row: int,
+    instruction: Any,
     route_mask: np.ndarray,
-    picks: np.ndarray,
-    settings: tuple,
     sums: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    offsets, nodes, event_values, feedback, ages, visits = history
-    picked_label_index, weighting, requested_feedback, half_life = settings
-    size, pick_count, last_age = 0, 0, np.float32(np.inf)
-    for label_index, node, visit in picks:
-        if label_index == picked_label_index:
-            pick_count, last_age = pick_count + 1, np.float32(0)
+    """Runs an instruction that `Evidence` encoded."""
+    offsets, nodes, event_values, feedback, ages, visits = query.history
+    row, context_label_index, weighting = query.history_rows[query_row], instruction.count, instruction.option
+    requested_feedback, half_life = instruction.selector, instruction.parameter
+    size, context_count, last_age = 0, 0, np.float32(np.inf)
+    context_nodes = query.context_nodes[query.context_offsets[query_row] : query.context_offsets[query_row + 1]]
+    for label_index, node, visit in context_nodes:
+        if label_index == context_label_index:
+            context_count, last_age = context_count + 1, np.float32(0)
             if node < len(sums) and weighting != Weighting.DUE:
                 weight = _compute_decay(visit, half_life) if weighting == Weighting.VISITS else 1.0
                 size = _add_weight(node, weight, weighting, sums, indices, size)
@@ -157,7 +163,7 @@ def _sum_events(
                 continue
             elif weighting >= Weighting.AGE:
                 age = ages[event] - (last_age if weighting == Weighting.RECENCY else 0)
-                distance = visits[event] + pick_count if weighting == Weighting.VISITS else age
+                distance = visits[event] + context_count if weighting == Weighting.VISITS else age
                 weight = _compute_decay(distance, half_life) if visits[event] >= 0 else 0.0
             size = _add_weight(node, weight, weighting, sums, indices, size)
     count = 0

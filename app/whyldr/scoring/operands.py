@@ -1,29 +1,28 @@
 """Typed lists of a program's matrices. Importing this module imports numba, so `Program` does that late."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import float32, int32, typeof, types
+from numba import boolean, float32, from_dtype, int32, types
 from numba.extending import typeof_impl
 from numba.typed import List
 
 from whyldr.linalg.compiled import Kernel
 from whyldr.linalg.kernels import CsrArrays
+from whyldr.scoring.layout import INSTRUCTION_DTYPE, ProgramArrays
 
 _SPARSE_TYPE, _DENSE_TYPE = types.Tuple((float32[::1], int32[::1], int32[::1])), float32[:, ::1]
+_FIELD_TYPES = ProgramArrays(
+    sparse_operands=types.ListType(_SPARSE_TYPE),
+    dense_operands=types.ListType(_DENSE_TYPE),
+    instructions=from_dtype(INSTRUCTION_DTYPE)[::1],
+    route_masks=boolean[:, ::1],
+)
+_PROGRAM_TYPE = types.NamedTuple(tuple(_FIELD_TYPES), ProgramArrays)
 
-
-class TypedTuple(tuple):
-    """Knows its numba type. numba would otherwise infer that of a tuple with typed lists in Python, on every call."""
-
-    @cached_property
-    def _numba_type_(self) -> Any:
-        return typeof(tuple(self))
-
-
-typeof_impl.register(TypedTuple)(lambda value, _context: value._numba_type_)
+# numba would otherwise infer the type of a tuple with typed lists in Python, on every call.
+typeof_impl.register(ProgramArrays)(lambda _value, _context: _PROGRAM_TYPE)
 
 
 def build_operand_lists(sparse_matrices: Iterable[CsrArrays], dense_matrices: Iterable[np.ndarray]) -> tuple[Any, Any]:

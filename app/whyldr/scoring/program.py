@@ -16,6 +16,7 @@ from whyldr.linalg.blocks import stack_blocks
 from whyldr.schema.schema import Schema
 from whyldr.scoring import interpreter
 from whyldr.scoring.expressions import BatchExpression, Expression, Opcode
+from whyldr.scoring.layout import INSTRUCTION_DTYPE, ProgramArrays, QueryArrays, Workspace
 
 _NO_INPUTS = np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32)
 _thread_state = threading.local()
@@ -59,43 +60,47 @@ class Program:
             "batch" if isinstance(operand, BatchExpression) else "sparse" if isinstance(operand, csr_array) else "dense"
         )
         operands = self._operands[kind]
-        if not any(operand is each for each in operands):
+        if not any(operand is known for known in operands):
             operands.append(operand)
-        return next(index for index, each in enumerate(operands) if operand is each)
+        return next(index for index, known in enumerate(operands) if operand is known)
 
     def reserve_width(self, width: int) -> None:
         self._max_width = max(self._max_width, width)
 
     @cached_property
-    def kernel_arguments(self) -> tuple:
-        from whyldr.scoring.operands import TypedTuple, build_operand_lists
+    def kernel_arguments(self) -> ProgramArrays:
+        from whyldr.scoring.operands import build_operand_lists
 
-        table = np.array(list(self._instructions), np.float64).reshape(-1, 9)
         masks = np.zeros((len(self._route_sets), len(self.routes)), np.bool_)
         for index, route_set in enumerate(self._route_sets):
             masks[index, list(route_set)] = True
         lists = build_operand_lists(map(sparse.get_arrays, self._operands["sparse"]), self._operands["dense"])
-        return TypedTuple((table[:, :-1].astype(np.int64), table[:, -1].astype(np.float32), masks, *lists))
+        return ProgramArrays(*lists, np.array(list(self._instructions), INSTRUCTION_DTYPE), masks)
 
-    def prepare_query(self, query: Query) -> tuple:
+    def prepare_query(self, query: Query) -> QueryArrays:
         history, history_rows = query.get_history(tuple(self.routes))
-        inputs = _NO_INPUTS
-        if batches := [expression.evaluate(query) for expression in self._operands["batch"]]:
+        batches = [expression.evaluate(query) for expression in self._operands["batch"]]
+        inputs = sparse.get_arrays(batches[0]) if batches else _NO_INPUTS
+        if len(batches) > 1:
             sizes = np.concatenate([[0], *(np.diff(batch.indptr) for batch in batches)])
             columns = np.concatenate([batch.indices for batch in batches], dtype=np.int32)
             inputs = np.concatenate([batch.data for batch in batches]), columns, sizes.cumsum(dtype=np.int32)
-        return history.arrays, history_rows, query.rows, query.pick_array, inputs
+        return QueryArrays(history.arrays, history_rows, query.rows, *query.context_arrays, inputs)
 
-    def get_workspace(self) -> tuple[np.ndarray, ...]:
+    def get_workspace(self) -> Workspace:
         """The thread's own, which is reused as touching fresh pages would cost more than a list."""
         workspace = getattr(_thread_state, "workspace", None)
         capacity, width = self._capacity + 2 * self._max_width + 2, self._max_width
-        if workspace is None or len(workspace[0]) < capacity or len(workspace[2]) < width:
+        if workspace is None or len(workspace.indices) < capacity or len(workspace.sums) < width:
             if workspace:
-                capacity, width = max(capacity, len(workspace[0])), max(width, len(workspace[2]))
-            registers = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-            dense_vectors = np.zeros(width, np.float32), np.zeros(width, np.float32), np.arange(width, dtype=np.int32)
-            workspace = _thread_state.workspace = *registers, *dense_vectors
+                capacity, width = max(capacity, len(workspace.indices)), max(width, len(workspace.sums))
+            workspace = _thread_state.workspace = Workspace(
+                indices=np.empty(capacity, np.int32),
+                values=np.empty(capacity, np.float32),
+                sums=np.zeros(width, np.float32),
+                totals=np.zeros(width, np.float32),
+                all_columns=np.arange(width, dtype=np.int32),
+            )
         return workspace
 
 

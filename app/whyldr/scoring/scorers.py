@@ -46,7 +46,9 @@ class PriorScorer(Scorer):
         return csr_array(self.item_scores[None])[np.zeros(len(query.rows), np.int32)]
 
     def score_candidates(self, query: Query, items: np.ndarray) -> np.ndarray:
-        return np.tile(self.item_scores[items], (len(query.rows), 1))
+        """An item that is newer than `item_scores` gets 0."""
+        scores = self.item_scores.take(items, mode="clip") * (items < len(self.item_scores))
+        return np.tile(scores, (len(query.rows), 1))
 
     def explain_score(self, query: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.array([-1]), self.item_scores[items][None]
