@@ -52,6 +52,7 @@ class Explainer:
     query: Query
     columns: list[tuple[Blend, int]]  # for each listed item, the blend that scored it and its column there
     reveal: bool = False
+    fallback: Term | None = None  # `Ranker.fallback`, if it ranked the list
     _own_items: dict[Step, np.ndarray] = field(default_factory=dict)
     _nodes: dict[Node, dict[str, Any]] = field(default_factory=dict)
 
@@ -64,7 +65,9 @@ class Explainer:
         self.search, self.user_label = PathSearch(self.graph), parser.get_target(self.schema).start
         self.shares = ShareCache(self.query, self.columns)
         is_user = self.query.label == self.user_label
-        self.own_row = self.query.rows.item() if is_user else next(iter(self.query.picks.get(self.user_label, ())), -1)
+        self.own_row = (
+            self.query.rows.item() if is_user else next(iter(self.query.context_nodes.get(self.user_label, ())), -1)
+        )
 
     @cached_property
     def term_values(self) -> list[tuple[tuple[Term, ...], list[float]]]:
@@ -76,9 +79,11 @@ class Explainer:
             ranking = blend.rank_items(self.query, 0, candidates=sparse.NO_INDICES, extras=columns)
             is_fallback, terms = not ranking.is_personal[0], tuple(blend.terms)
             values = ranking.term_values[0] * blend.weights[int(is_fallback), :, None]
-            if is_fallback and blend.fallback:
-                terms += (blend.fallback,)
-                values = np.vstack([values, blend.fallback.scorer.score_candidates(self.query, columns[0])])
+            if fallback := self.fallback or (blend.fallback if is_fallback else None):
+                terms += (fallback,)
+                values = np.vstack(
+                    [values, fallback.scorer.score_candidates(self.query, blend.get_item_rows(columns[0]))]
+                )
             result |= {index: (terms, row) for index, row in zip(indices, values.T.tolist(), strict=True)}
         return [result[index] for index in range(len(self.items))]
 
@@ -101,11 +106,11 @@ class Explainer:
 
     def _explain_item(self, index: int) -> list[dict[str, Any]]:
         entries, sentences, remaining_count = {}, set[str](), PATH_COUNT
-        for contribution in (each for each in self.list_contributions(index) if each.value):
+        for contribution in (entry for entry in self.list_contributions(index) if entry.value):
             path = None
             if remaining_count and contribution.value > 0 and self.get_evidence_label(contribution.component):
                 described = filter(None, map(self._describe_walk, self._find_walks(contribution, index)))
-                path = next((each for each in described if each["sentence"] not in sentences), None)
+                path = next((path for path in described if path["sentence"] not in sentences), None)
                 remaining_count -= 1
                 sentences.update([path["sentence"]] if path else ())
             entries[contribution.term] = self._describe_contribution(contribution, index, path)
@@ -178,12 +183,12 @@ class Explainer:
                         break
 
     def _connect_query(self, path: Metapath, end: int, visited: tuple[Node, ...] = ()) -> Walk | None:
-        """A visitor is not in the graph, so their walks start at what they picked."""
-        row, picks = self.query.rows.item(), self.query.picks
+        """A visitor is not in the graph, so their walks start at their context nodes."""
+        row, context_nodes = self.query.rows.item(), self.query.context_nodes
         starts: list[tuple[Rows, Metapath]] = [((row,), path)] if row >= 0 else []
         for index, step in enumerate(path):
-            if picks.get(step.end) and (index == 0 or step.end == self.schema.tag):
-                starts.append((tuple(sorted(set(picks[step.end]))), path[index + 1 :]))
+            if context_nodes.get(step.end) and (index == 0 or step.end == self.schema.tag):
+                starts.append((tuple(sorted(set(context_nodes[step.end]))), path[index + 1 :]))
         walks = ((rest, self.search.find_walk(rows, rest, end, visited)) for rows, rest in starts)
         return next(((rest, nodes) for rest, nodes in walks if nodes), None)
 

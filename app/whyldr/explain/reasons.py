@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whyldr.explain.citations import FIRST_PART, MAX_CITATIONS, PICKED, SimilarLists, get_citer
+from whyldr.explain.citations import CITATION_DTYPE, FIRST_PART, MAX_CITATIONS, PICKED, SimilarLists, get_citer
 from whyldr.explain.sentences import get_verb
 from whyldr.explain.shares import ShareCache
 from whyldr.graph.events import EventTable, Feedback
@@ -18,8 +18,7 @@ from whyldr.graph.timeline import SECONDS_PER_DAY
 from whyldr.metapath import parser
 from whyldr.ownership import get_personal_labels
 from whyldr.schema.schema import Schema
-from whyldr.scoring.blend import Blend
-from whyldr.tasks import SIMILAR
+from whyldr.scoring.blend import Blend, Term
 
 MAX_NAME_LENGTH = 90
 MAX_CACHED_REASONS = 50_000
@@ -34,6 +33,7 @@ _INTERVALS = {
     "six months": 182,
     "year": 365,
 }
+_NO_LISTS = np.empty((1, 0), np.int32), np.empty((1, 0), np.float32), np.zeros(1, np.bool_)
 
 type Reason = dict[str, Any]
 
@@ -49,22 +49,23 @@ class ReasonWriter:
     columns: list[tuple[Blend, int]]  # for each listed item, the blend that scored it and its column there
     is_personal: bool
     is_new: Callable[[int], bool]
+    fallback: Term | None = None  # `Ranker.fallback`, if it ranked the list
 
-    def write_reasons(self, find_similar: Callable[[np.ndarray], SimilarLists]) -> list[Reason]:
+    def write_reasons(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[Reason]:
         query, graph, task, target = (
             self.query,
             self.graph,
             self.columns[0][0].task,
             parser.get_target(self.graph.schema),
         )
-        if self.is_personal and task.name == SIMILAR:
+        if self.is_personal and task.compares_items:
             similar = describe_association(
                 "similar", self.graph.describe_node(query.label, query.rows.item()), graph.schema
             )
             return [similar if score > 0 else _build_reason("popular", "From our range") for score in self.scores]
         if not self.is_personal or task.target != target:
             return list(map(self._describe_without_node, range(len(self.items))))
-        cache: dict[tuple[int, int], Reason] = graph.get_cached("item reasons", dict)
+        cache: dict[tuple[int, int], Reason] = graph.get_cached("item reasons", dict, target.end)
         if len(cache) > MAX_CACHED_REASONS:
             cache.clear()
         reasons: list[Reason] = []
@@ -83,11 +84,12 @@ class ReasonWriter:
             reasons.append(reason)
         return reasons
 
-    def _cite_items(self, find_similar: Callable[[np.ndarray], SimilarLists]) -> list[list[int]]:
+    def _cite_items(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[tuple[int, int, int]]:
         groups: dict[Blend, list[tuple[int, int, int]]] = {}
         for index, (blend, column) in enumerate(self.columns):
             groups.setdefault(blend, []).append((index, self.items[index], column))
-        similar, result = find_similar(np.array(self.items, np.int32)), np.full((len(self.items), 3), -1, np.int32)
+        items, result = np.array(self.items, np.int32), np.full(len(self.items), -1, CITATION_DTYPE)
+        similar = find_similar(items) if find_similar else SimilarLists(*_NO_LISTS, np.zeros_like(items))
         for blend, listed in groups.items():
             get_citer(blend, self.graph).cite_items(self.query, np.array(listed, np.int32), similar, result)
         return result.tolist()
@@ -111,11 +113,14 @@ class ReasonWriter:
             return _build_reason(
                 "new", "New, and picked for you" if self.is_personal and self.scores[index] > 0 else "New"
             )
-        fallback = [blend.fallback] if blend.fallback else []
-        terms = get_citer(blend, self.graph).prior_terms if self.is_personal else fallback
-        priors: Any = [term.scorer for term in terms]
+        if self.is_personal:
+            terms = get_citer(blend, self.graph).prior_terms
+        else:
+            terms, column = [term] if (term := self.fallback or blend.fallback) else [], self.items[index]
+        priors: list[Any] = [term.scorer for term in terms]
         values = [
-            term.alpha * prior.item_scores[column] ** term.power for term, prior in zip(terms, priors, strict=True)
+            term.alpha * prior.item_scores[column : column + 1].sum() ** term.power
+            for term, prior in zip(terms, priors, strict=True)
         ]
         if 2 * sum(values) > max(self.scores[index], 0):
             is_trending = terms[values.index(max(values))].component.is_temporal

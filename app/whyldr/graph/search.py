@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -91,7 +91,7 @@ def _format_line(name: str) -> str:
     return f"\n{normalize_text(name)}\n"
 
 
-def _group_rows(lines: Iterator[tuple[int, str]]) -> dict[str, list[int]]:
+def _group_rows(lines: Iterable[tuple[int, str]]) -> dict[str, list[int]]:
     rows = defaultdict(list)
     for row, line in lines:
         rows[line].append(row)
@@ -104,4 +104,4 @@ def _get_changed_lines(graph: GraphOverlay, label: str) -> dict[int, str]:
 
 
 def _index_changed_names(graph: GraphOverlay, label: str) -> dict[str, list[int]]:
-    return graph.get_cached(("names", label), lambda: _group_rows(iter(_get_changed_lines(graph, label).items())))
+    return graph.get_cached(("names", label), lambda: _group_rows(_get_changed_lines(graph, label).items()), label)
