@@ -5,14 +5,12 @@ from collections import defaultdict
 import polars as pl
 
 from whyldr.events.contents import Contents
-from whyldr.graph.events import EventTable
+from whyldr.graph.events import MAX_WEIGHT, EventTable
 from whyldr.graph.graph import Graph
 from whyldr.graph.nodes import NodeTable
 from whyldr.graph.take_backs import apply_take_backs
 from whyldr.metapath import parser
 from whyldr.schema.schema import NodeType, Relation, Schema
-
-MAX_WEIGHT = 1e30  # so that no sum overflows
 
 
 def build_graph(contents: Contents) -> Graph:
@@ -58,14 +56,12 @@ def build_events(schema: Schema, relation: Relation, source_count: int, events: 
         mirrored = events.filter(pl.col("source") != pl.col("target")).with_columns(source="target", target="source")
         events = pl.concat([events, mirrored])
     weight = pl.col("weight").cast(pl.Float64).fill_nan(None).clip(-MAX_WEIGHT, MAX_WEIGHT)
+    basket = pl.col("basket")
     expressions = {
         "weight": (weight if relation.rating else weight.fill_null(1)).alias("value"),
         "time": pl.col("time").cast(pl.Float64),
         # A hash, so that a basket has one code in every relation. Codes are compared only within one user.
-        "basket": pl.when(pl.col("basket").is_null())
-        .then(-1)
-        .otherwise((pl.col("basket").hash() % 2**31).cast(pl.Int32))
-        .alias("basket"),
+        "basket": pl.when(basket.is_not_null()).then((basket.hash() % 2**31).cast(pl.Int32)).otherwise(-1),
     }
     ends = pl.col("source", "target").cast(pl.Int32)
     columns = events.select(ends, *(expression for name, expression in expressions.items() if name in events)).to_dict()

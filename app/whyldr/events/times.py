@@ -20,6 +20,7 @@ _TYPED_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _SERIAL_1970, _SERIAL_RANGE = 25_569, (20_000, 80_000)
 _COMPACT_TIME = r"^(19|20)\d\d((0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?)?$"  # from 2024 to 20240131100000
 _ISO_TIME = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:\d\d)?)?)?")
+_UNIX_TIME = re.compile(r"[0-9]{9,13}(\.[0-9]+)?")
 # These bring the many spellings of a time to the formats above.
 _NORMALIZATIONS = (
     (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),
@@ -56,8 +57,12 @@ def parse_time(value: str | float | datetime) -> float:
         return (moment.timestamp() * 1000 + value.microsecond // 1000) / 1000
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TimeError(value)
-    if not isinstance(value, str) and (abs(value) < 10**7 or MIN_PLAUSIBLE_SECONDS <= value < 19 * 10**8):
-        return round(value * 1000) / 1000
+    number = float(value) if isinstance(value, str) and _UNIX_TIME.fullmatch(value) else value
+    if not isinstance(number, str):
+        if abs(number) < 10**7 or MIN_PLAUSIBLE_SECONDS <= number < 19 * 10**8:
+            return round(number * 1000) / 1000
+        if 10**12 <= number < 10**13:
+            return number // 1 / 1000
     return parse_times(pl.Series([str(value).strip()]))[0]
 
 

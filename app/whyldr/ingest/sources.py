@@ -1,5 +1,6 @@
 """From what a user names to checked contents: a dataset file, its directory, a loader, or one table."""
 
+import math
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,6 +71,14 @@ def get_export_time(source: str, directory: Path | None) -> float:
     if not (times := [path.stat().st_mtime for path in paths if path.exists()]):
         raise InvalidError(f"{source} has no local table whose time tells when it was exported. Give --as-of.")
     return min(times)
+
+
+def get_modification_time(source: str, directory: Path | None) -> float:
+    """That of the source's newest local table, or infinity if it has none."""
+    paths = [path := _locate_source(source, directory)]
+    if path.suffix.lower() == ".toml":
+        paths = [(directory or path.parent) / file for file in _list_files(read_dataset(path))]
+    return max((path.stat().st_mtime for path in paths if path.exists()), default=math.inf)
 
 
 def _list_files(dataset: Dataset) -> list[str]:

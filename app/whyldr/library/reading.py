@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,4 @@ def read_neo4j() -> Graph:
 def _build_graph(contents: Contents) -> Graph:
     for note in contents.notes:
         _log.info(note)
-    graph = build_graph(contents)
-    graph.notes = tuple(contents.notes)
-    return graph
+    return replace(build_graph(contents), notes=tuple(contents.notes))

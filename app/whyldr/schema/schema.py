@@ -177,6 +177,9 @@ class Schema:
     def relation(self, name: str) -> Relation:
         return next(relation for relation in self.relations if relation.name == name)
 
+    def is_annotation_relation(self, relation: Relation) -> bool:
+        return not self.annotation_labels.isdisjoint((relation.source, relation.target))
+
     def has_relation_type(self, relation_type: str) -> bool:
         return any(relation.type == relation_type for relation in self.relations)
 
