@@ -5,28 +5,31 @@ import socketserver
 import ssl
 import subprocess
 import threading
-import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import pytest
+from support.proxy import start_proxy
 from whyldr.errors import InvalidError, UnavailableError
 from whyldr.neo4j_server import use_server
 from whyldr.settings import Settings
+from whyldr.store.connection import database as database_module
 from whyldr.store.connection import driver_errors
-from whyldr.store.connection.database import connect_database
+from whyldr.store.connection.database import Database, connect_database
 
 both_schemes = pytest.mark.parametrize("scheme", ["bolt", "neo4j"])
 
 
 def get_connection_error(uri, password="secret", **settings):
-    start_time = time.monotonic()
     with (
+        patch.object(Database, "_execute", autospec=True, side_effect=Database._execute) as execute,
         pytest.raises((InvalidError, UnavailableError)) as failure,
         connect_database(Settings(NEO4J_URI=uri, NEO4J_PASSWORD=password, **settings)) as database,
     ):
         database.ping()
-    assert time.monotonic() - start_time < 15
+    assert execute.call_count <= 1, "it was retried"
     assert "\n" not in str(failure.value)
     return str(failure.value)
 
@@ -74,7 +77,7 @@ def test_uri_that_is_not_bolt_is_refused(uri):
 
 
 @both_schemes
-def test_address_that_never_answered_fails_quickly(scheme):
+def test_address_that_never_answered_is_not_retried(scheme):
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         uri = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
@@ -93,6 +96,30 @@ def test_wrong_setting_is_named(database, scheme):
     assert "HTTP" in get_connection_error(f"{scheme}://{urlsplit(address.browser).netloc}")
 
 
+def test_refused_login_does_not_lock_out_other_clients(database):
+    database.query("CREATE OR REPLACE USER site SET PASSWORD 'new password' CHANGE NOT REQUIRED")
+    address = replace(database.address, username="site", password="old password")
+    with closing(Database(address, fail_fast=True)) as outdated_client:
+        for _ in range(10):
+            with pytest.raises(UnavailableError, match="refused the login"):
+                outdated_client.ping()
+    with closing(Database(replace(address, password="new password"), fail_fast=True)) as client:
+        assert client.query("SHOW CURRENT USER YIELD user") == [{"user": "site"}]
+
+
+@pytest.mark.parametrize("fail_fast", [False, True])
+def test_connections_that_a_proxy_dropped_fail_no_call(database, monkeypatch, fail_fast):
+    monkeypatch.setattr(database_module, "LIVENESS_CHECK_SECONDS", 0)
+    with start_proxy(urlsplit(database.address.uri).port) as proxy:
+        address = replace(database.address, uri=f"bolt://127.0.0.1:{proxy.port}")
+        with closing(Database(address, fail_fast=fail_fast)) as client:
+            with ExitStack() as stack:
+                for _ in range(5):
+                    stack.enter_context(stack.enter_context(client._driver.session()).begin_transaction())
+            proxy.drop_connections()
+            assert [client.query("RETURN 1 AS one") for _ in range(5)] == [[{"one": 1}]] * 5
+
+
 def test_default_database_is_the_home_database(database):
     with connect_database(
         Settings(NEO4J_URI=database.address.uri, NEO4J_PASSWORD=database.address.password)
@@ -103,6 +130,6 @@ def test_default_database_is_the_home_database(database):
 
 
 def test_aura_uses_the_hosted_browser():
-    # `running` only parses the URI, and opens no connection.
+    # `use_server` only parses the URI, and opens no connection.
     with use_server(Settings(NEO4J_URI="neo4j+s://example.databases.neo4j.io", NEO4J_PASSWORD="secret")) as address:
         assert address.browser == "https://browser.neo4j.io/"

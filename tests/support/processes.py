@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from typer.testing import CliRunner
 from whyldr.api.serving import free_port
@@ -145,6 +146,11 @@ def dask_cluster(folder):
         client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
         client.wait_for_workers(2)
         yield address, client, process
+
+
+def find_jvm(home):
+    """The Neo4j process of a home that the test started."""
+    return psutil.Process(int((home / "run" / "jvm.lock").read_text()))
 
 
 def write_dump(settings, file):

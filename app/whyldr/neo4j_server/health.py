@@ -24,7 +24,7 @@ class HealthMonitor:
         # A longer gap means that this process was paused too, as in a frozen container.
         self._unanswered_seconds += min(now - self._last_poll_time, 1)
         self._last_poll_time = now
-        if self._unanswered_seconds > UNRESPONSIVE_TIMEOUT_SECONDS:
+        if not self._closed.is_set() and self._unanswered_seconds > UNRESPONSIVE_TIMEOUT_SECONDS:
             return f"no answer for {UNRESPONSIVE_TIMEOUT_SECONDS} s"
         return self._error_code
 
@@ -45,7 +45,9 @@ class HealthMonitor:
                     self._unanswered_seconds = 0
                 except neo4j.exceptions.DatabaseError as error:
                     self._error_code = error.code
-                except neo4j.exceptions.ClientError:  # such as a changed password, which no restart fixes
+                except neo4j.exceptions.AuthError:  # the password was changed, and retries would lock the login
+                    self.close()
+                except neo4j.exceptions.ClientError:  # no restart fixes it
                     self._unanswered_seconds = 0
                 except neo4j.exceptions.Neo4jError, neo4j.exceptions.DriverError:
                     continue

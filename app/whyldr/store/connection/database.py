@@ -18,6 +18,7 @@ from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
 from whyldr.settings import Settings
 from whyldr.store.connection import driver_errors
+from whyldr.store.connection.login_backoff import LOGIN_LOCK_SECONDS, LoginBackoff
 
 # The driver's failures reach users as our errors, so it need not print them too.
 logging.getLogger("neo4j").setLevel(logging.CRITICAL)
@@ -27,6 +28,7 @@ RETRY_TIMEOUT_SECONDS = 90  # a minute's outage, plus a restart
 FAIL_FAST_RETRY_TIMEOUT_SECONDS = 0.2  # enough to replace a stale pooled connection
 FAIL_FAST_START_TIMEOUT_SECONDS = 5  # to begin a transaction and acquire its lock
 PING_INTERVAL_SECONDS = 2
+LIVENESS_CHECK_SECONDS = 1  # a pooled connection that was idle for longer is checked, as a proxy may have dropped it
 
 Transaction = neo4j.Transaction
 Rows = list[dict[str, Any]]
@@ -44,15 +46,9 @@ class Database:
         self._fail_fast = fail_fast
         self._was_reachable = was_reachable or address.is_managed
         self._is_version_checked = False
+        self._login_backoff = LoginBackoff()
         try:
-            self._driver = neo4j.GraphDatabase.driver(
-                address.uri,
-                auth=(address.username, address.password),
-                telemetry_disabled=True,
-                notifications_min_severity="OFF",
-                connection_timeout=2,
-                connection_acquisition_timeout=3,
-            )
+            self._driver = _create_driver(address)
         except neo4j.exceptions.ConfigurationError as error:
             raise UnavailableError(f"NEO4J_URI is invalid: {error}") from error
 
@@ -94,13 +90,23 @@ class Database:
         retry_timeout = FAIL_FAST_RETRY_TIMEOUT_SECONDS if self._fail_fast else RETRY_TIMEOUT_SECONDS
         deadline, delay = None, 0.25
         while True:
+            self._login_backoff.check_allowed()
             attempt = partial(self._execute, work, lock_query, timeout)
             try:
                 return self._monitor(attempt) if self._fail_fast else attempt(lambda: None)
             except (neo4j.exceptions.DriverError, neo4j.exceptions.Neo4jError) as error:
+                if driver_errors.is_pool_timeout(error):
+                    # Each dropped connection in the pool would take a whole timeout. Closing the old driver would
+                    # abort other threads' transactions, so its sockets are left to the garbage collector.
+                    self._driver = _create_driver(self.address)
                 deadline = deadline or time.monotonic() + retry_timeout
                 if time.monotonic() > deadline or not self._should_retry(error):
-                    raise driver_errors.translate_error(error, self.address) from error
+                    translated_error = driver_errors.translate_error(error, self.address)
+                    if driver_errors.is_login_refused(error):
+                        self._login_backoff.record_refusal(str(translated_error))
+                    raise translated_error from error
+                if driver_errors.is_login_locked(error):
+                    time.sleep(LOGIN_LOCK_SECONDS)
                 if timeout and driver_errors.is_timeout(error):
                     timeout *= 2  # or a write that is merely slow would never finish
             time.sleep(delay)
@@ -108,7 +114,9 @@ class Database:
 
     def _should_retry(self, error: driver_errors.Failure) -> bool:
         if self._fail_fast:
-            return isinstance(error, neo4j.exceptions.DriverError) and error.is_retryable()
+            return driver_errors.is_pool_timeout(error) or (
+                isinstance(error, neo4j.exceptions.DriverError) and error.is_retryable()
+            )
         return driver_errors.is_temporary(error) and (self._was_reachable or not driver_errors.is_unreachable(error))
 
     def _execute(
@@ -162,6 +170,18 @@ class Database:
             return future.result()
         finally:
             cancelled.set()
+
+
+def _create_driver(address: Address) -> neo4j.Driver:
+    return neo4j.GraphDatabase.driver(
+        address.uri,
+        auth=(address.username, address.password),
+        telemetry_disabled=True,
+        notifications_min_severity="OFF",
+        connection_timeout=2,
+        connection_acquisition_timeout=3,
+        liveness_check_timeout=LIVENESS_CHECK_SECONDS,
+    )
 
 
 @contextmanager

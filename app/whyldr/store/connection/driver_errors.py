@@ -29,6 +29,19 @@ def is_timeout(error: Failure) -> bool:
     return _get_code(error) in _TIMEOUT_CODES
 
 
+def is_pool_timeout(error: Failure) -> bool:
+    return isinstance(error, exceptions.ConnectionAcquisitionTimeoutError)
+
+
+def is_login_locked(error: Failure) -> bool:
+    """Too many logins under this user name have failed, from any client. The password may be right."""
+    return _get_code(error) == "Neo.ClientError.Security.AuthenticationRateLimit"
+
+
+def is_login_refused(error: Failure) -> bool:
+    return isinstance(error, exceptions.AuthError)
+
+
 def is_unreachable(error: Failure) -> bool:
     """No server answered. The subclasses of ServiceUnavailable mean that one did, as during a failover."""
     return type(error) in (exceptions.ServiceUnavailable, exceptions.ConnectionAcquisitionTimeoutError)
@@ -37,6 +50,7 @@ def is_unreachable(error: Failure) -> bool:
 def is_temporary(error: Failure) -> bool:
     return (
         error.is_retryable()
+        or is_login_locked(error)
         or isinstance(error, exceptions.IncompleteCommit | exceptions.ConnectionAcquisitionTimeoutError)
         or _get_code(error) in _TIMEOUT_CODES | _PANIC_CODES
     )
@@ -50,7 +64,7 @@ def check_version(agent: str, address: Address) -> None:
 
 def translate_error(error: Failure, address: Address) -> UnavailableError:
     server, cause = f"Neo4j at {address.uri}", _find_root_cause(error)
-    if isinstance(error, exceptions.AuthError):
+    if is_login_refused(error):
         message = f"{server} refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD."
     elif _get_code(error) == "Neo.ClientError.Database.DatabaseNotFound":
         message = f"{server} answered: {_get_summary(error)}. Check NEO4J_DATABASE; unset, it is the home database."
