@@ -4,7 +4,7 @@
 // name: create
 MATCH (store:WhyldrStore) SET store.jobs = coalesce(store.jobs, 0) + 1
 CREATE (job:WhyldrJob {id: toString(store.jobs), number: store.jobs, state: 'queued', name: $name,
-  created: timestamp() / 1000.0, heartbeat: timestamp()})
+  key: $key, is_automatic: $is_automatic, created: timestamp() / 1000.0, heartbeat: timestamp()})
 WITH job CALL (job) { MATCH (old:WhyldrJob) WHERE old.number <= job.number - $kept DELETE old }
 RETURN job.id AS id;
 

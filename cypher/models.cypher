@@ -23,8 +23,19 @@ SET previous.deactivated = timestamp() / 1000.0
 SET store.active = $version, model.activated = true
 RETURN model.version;
 
+// name: find
+MATCH (model:WhyldrModel {record: $record}) RETURN model.version;
+
+// name: mark outdated
+MATCH (model:WhyldrModel) WHERE model.outdated IS NULL SET model.outdated = timestamp() / 1000.0;
+
+// name: set outdated
+MATCH (model:WhyldrModel {version: $version}) SET model.outdated = $time;
+
 // name: delete
+// An experiment may have started since the caller chose these versions.
 MATCH (model:WhyldrModel) WHERE model.version IN $versions
+  AND NOT EXISTS { (experiment:WhyldrExperiment) WHERE experiment.is_running AND model.version IN experiment.versions }
 OPTIONAL MATCH (model)-[:WHYLDR_BLENDS]->(component)
 DETACH DELETE model, component;
 

@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     idle_seconds: float = Field(600, ge=0, allow_inf_nan=False)  # the managed Neo4j's lifetime after its last command
     retrain_after: int = Field(10_000, ge=0)  # changed rows; 0 for never
     retrain_hours: float = Field(24, gt=0)  # since the last training, if anything has changed
+    retrain_share: float = Field(0.2, gt=0, le=1)  # of the time, at most, that retraining after changed rows takes
     keep_versions: int = Field(5, ge=1)
     keep_days: float = Field(7, ge=0)  # since a newer version replaced it
     keep_impression_days: float = Field(90, gt=0, allow_inf_nan=False)  # the log of lists that were shown

@@ -24,9 +24,9 @@ NO_MAINTENANCE = {"WHYLDR_RETRAIN_AFTER": "0", "WHYLDR_KEEP_DAYS": "36500"}
 KILLED_COMMAND = """
 import os, signal, sys
 from whyldr.cli import main
-from whyldr.model_files import format_1, model_files, tree
+from whyldr.model_files import current_format, format_1, tree
 name = sys.argv.pop(1)
-module = next(module for module in (format_1, model_files, tree) if hasattr(module, name))
+module = next(module for module in (format_1, current_format, tree) if hasattr(module, name))
 setattr(module, name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
 main()
 """

@@ -8,8 +8,8 @@ from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError, InvalidError, NotFoundError
 from whyldr.learning.comparison import compare_models
 from whyldr.service.jobs import trainer
-from whyldr.service.serving import runtime
-from whyldr.service.versions import registry
+from whyldr.service.jobs.retraining import RETRAINING_REQUEST, is_retraining_due
+from whyldr.service.versions import registry, retention
 from whyldr.settings import Settings
 
 
@@ -18,17 +18,12 @@ def load_events(store, *arguments, **options):
 
 
 def run_retraining(store):
-    request = trainer.TrainingRequest(cause=registry.RETRAIN)
-    job_id = trainer.enqueue_job(store.database, request)
-    return trainer.run_job(store.database, Settings(home=store.home), job_id, request, lambda step: None)
+    job_id = trainer.enqueue_job(store.database, RETRAINING_REQUEST)
+    return trainer.run_job(store.database, Settings(home=store.home), job_id, RETRAINING_REQUEST, lambda step: None)
 
 
-def count_due_retrainings(store, monkeypatch):
-    service, submitted = runtime.Service(Settings(home=store.home, retrain_after=1), store.database), []
-    monkeypatch.setattr(service, "submit_job", lambda request, **options: submitted.append(request))
-    service._poll()
-    service._maintain()
-    return len(submitted)
+def is_due_after_any_change(store):
+    return is_retraining_due(store.database, Settings(home=store.home, retrain_after=1, retrain_share=1))
 
 
 @pytest.fixture
@@ -52,11 +47,11 @@ def test_comparison_holds_the_same_events_out_of_both_graphs(user_count, split):
     assert 0.3 < comparison.models[0].ndcg < 0.8
 
 
-def test_trial_is_listed_compared_and_activated(trained, monkeypatch):
+def test_trial_is_listed_compared_and_activated(trained):
     load_events(trained, range(200, 210))
     assert "whyldr models activate 2" in trained.run("train", "--no-activate", "--preset", "hm")
     assert trained.json("recommend", "u1")["model"] == 1
-    assert count_due_retrainings(trained, monkeypatch) == 1
+    assert is_due_after_any_change(trained)
     weights = dict.fromkeys(trained.json("status")["model"]["weights"], 0.0) | {"popular:UR": 1.0}
     registry.save_weights(trained.database, weights)
     assert [
@@ -88,7 +83,7 @@ def test_invalid_comparison_is_refused(store):
             store.run("models", "compare", *versions_given)
 
 
-def test_worse_retraining_is_kept_inactive_and_not_repeated(trained, monkeypatch):
+def test_worse_retraining_is_kept_inactive_and_not_repeated(trained):
     load_events(trained, range(200, 220))
     assert run_retraining(trained).activated
     registry.save_weights(trained.database, {"popular:UR": 0.0})
@@ -97,8 +92,22 @@ def test_worse_retraining_is_kept_inactive_and_not_repeated(trained, monkeypatch
     status = trained.json("status")
     assert (status["model"]["version"], status["rejected"]["version"]) == (3, 4)
     assert "for version 3" in rejected.rejection and rejected.rejection in trained.run("status")
-    assert count_due_retrainings(trained, monkeypatch) == 0
+    assert not is_due_after_any_change(trained)
     assert trained.json("train")["activated"] and trained.json("status")["rejected"] is None
+
+
+def test_rejections_keep_the_active_version_only_for_keep_days(trained):
+    database, settings = trained.database, Settings(home=trained.home)
+    old_directory = settings.models / registry.require_active(database).files
+    load_events(trained, range(200), seed=1, event_count=40, is_noise=True)
+    for days, expected_active in [(6, 1), (1, 4)]:
+        assert run_retraining(trained).rejection
+        database.query("MATCH (model:WhyldrModel) SET model.outdated = model.outdated - $days * 86400", days=days)
+        retention.prune_versions(database, settings)
+        assert registry.require_active(database).version == expected_active
+        if expected_active == 1:
+            registry.save_weights(database, {})  # which does not extend the period
+    assert not old_directory.exists() and trained.json("status")["rejected"] is None
 
 
 def test_service_reports_a_rejection_and_compares_versions(trained):

@@ -10,7 +10,9 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from support.processes import WORKED_EXAMPLE, Store, wait_until
+from support.processes import WORKED_EXAMPLE, Store, find_jvm, wait_until
+from whyldr.neo4j_server.driver import neo4j
+from whyldr.service.jobs import background, trainer
 from whyldr.service.versions import registry
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
@@ -20,7 +22,7 @@ from whyldr.store.records import jobs, metadata, models
 BLOCKED_TRAINING = """
 import pathlib, sys, time
 from whyldr.cli import main
-from whyldr.service import trainer
+from whyldr.service.jobs import trainer
 release_file, require_loaded = pathlib.Path(sys.argv.pop(1)), trainer.require_loaded
 def wait_for_release(database):
     trainer.require_loaded = block
@@ -98,24 +100,55 @@ def test_heartbeat_timeout_counts_only_time_in_which_neo4j_answers(loaded, state
     assert jobs.claim_job(database, jobs.create_job(database, "next"))
 
 
+def test_job_is_alive_while_its_process_starts(loaded, monkeypatch):
+    database, release_file = loaded.database, loaded.home / "release"
+    slow_start = 'until [ -e "$0" ]; do sleep 0.05; done; exit 3'
+    monkeypatch.setattr(background, "JOB_COMMAND", ["sh", "-c", slow_start, release_file])
+    monkeypatch.setattr(jobs, "HEARTBEAT_INTERVAL_SECONDS", 0.05)
+    job_id = background.submit_job(database, Settings(home=loaded.home), trainer.TrainingRequest())
+    try:
+        for _ in range(3):
+            database.query("MATCH (job:WhyldrJob) SET job.heartbeat = 0")
+            wait_until(lambda: jobs.get_job(database, job_id)["heartbeat"] > 0)
+    finally:
+        release_file.touch()
+    assert "exit code 3" in wait_until(lambda: jobs.get_job(database, job_id).get("error"))
+
+
+def test_lost_commit_acknowledgements_repeat_nothing(loaded, monkeypatch):
+    database, lost_transactions = loaded.database, []
+    execute = database._execute
+
+    def lose_first_acknowledgement(work, lock_query, *arguments):
+        result = execute(work, lock_query, *arguments)
+        if lock_query and work not in lost_transactions:
+            lost_transactions.append(work)
+            raise neo4j.exceptions.IncompleteCommit
+        return result
+
+    monkeypatch.setattr(database, "_execute", lose_first_acknowledgement)
+    request = trainer.TrainingRequest(recipe={"preset": "h"})
+    trainer.run_job(database, Settings(home=loaded.home), trainer.enqueue_job(database, request), request, print)
+    assert registry.save_weights(database, {}).version == 2
+    assert get_states(loaded) == ["done"] and len(registry.read_versions(database)) == 2
+
+
 @pytest.mark.parametrize(("failure", "seconds"), [("freeze", 24), ("freeze", 55), ("crash", 0)])
 def test_jobs_survive_a_neo4j_outage(tmp_path, stack, failure, seconds):
     store = Store(tmp_path, stack.enter_context(connect_database(Settings(home=tmp_path))))
     store.load(WORKED_EXAMPLE)
     processes = [start_blocked_training(store, stack) for _ in range(3)]
-    # This test started that Neo4j, whose command line names the test's own home.
-    option = f"--home-dir={tmp_path}/neo4j"
-    (neo4j,) = [each for each in psutil.process_iter(["cmdline"]) if option in (each.info["cmdline"] or [])]
+    jvm = find_jvm(tmp_path)
     if failure == "crash":
-        neo4j.kill()
+        jvm.kill()
         (tmp_path / "release").touch()
     else:
-        neo4j.suspend()
+        jvm.suspend()
         try:
             (tmp_path / "release").touch()
             time.sleep(seconds)
         finally:
-            neo4j.resume()
+            jvm.resume()
     for process in processes:
         assert process.wait(180) == 0, process.stderr.read()
     assert get_states(store) == ["done"] * 3

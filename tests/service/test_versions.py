@@ -1,18 +1,17 @@
 """What trainings, weight saves and pruning preserve."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError
 from whyldr.service.jobs import trainer
-from whyldr.service.serving import runtime
-from whyldr.service.versions import registry
-from whyldr.service.versions.registry import Version
+from whyldr.service.jobs.retraining import RETRAINING_REQUEST, is_retraining_due
+from whyldr.service.versions import registry, retention
 from whyldr.settings import Settings
 from whyldr.store.records import jobs, models
 
-DAY = 86_400
+AGE_JOB = """
+MATCH (job:WhyldrJob {id: $id})
+SET job.heartbeat = timestamp() - 1000 * $age, job.created = timestamp() / 1000.0 - $age - $duration"""
 
 
 @pytest.fixture
@@ -129,58 +128,62 @@ def test_pruning_keeps_the_newest_trained_and_the_last_active_until_a_purge(trai
         save_manual_weights(trained)
     models.activate_model(trained.database, 3)
     save_manual_weights(trained)
-    registry.prune_versions(trained.database, settings)
-    assert get_version_numbers(trained) == [9, 8, 3, 2]
+    retention.prune_versions(trained.database, settings)
+    assert get_version_numbers(trained) == [9, 8, 3, 2, 1]
 
     trained.run("train", WHYLDR_KEEP_VERSIONS="1")
     assert get_version_numbers(trained) == [10] and len(list(settings.models.glob("*/"))) == 1
 
 
-@given(
-    st.lists(st.sampled_from(["train", "save", "wait"]) | st.integers(0, 9), max_size=30),
-    st.integers(1, 5),
-)
-def test_retention_holds_for_any_history(actions, keep_versions):
-    """An integer action activates the version at that index."""
-    settings, stored, now = Settings(keep_versions=keep_versions), {}, DAY
-    active = last_active = newest_trained = None
-    for number, action in enumerate(["train", *actions], 1):
-        now += 3 * DAY if action == "wait" else 1
-        chosen = active
-        if action in ("train", "save"):
-            cause, chosen = registry.WEIGHTS_SET if action == "save" else action, number
-            stored[number] = Version.model_construct(version=number, cause=cause, created=now)
-            newest_trained = number if action == "train" else newest_trained
-        elif action != "wait":
-            chosen = list(stored)[action % len(stored)]
-        if active not in (None, chosen):
-            stored[active], last_active = stored[active].model_copy(update={"deactivated": now}), active
-        active = chosen
-        is_recent = last_active in stored and now - stored[last_active].deactivated < settings.keep_days * DAY
-        protected = {active, newest_trained} | ({last_active} if is_recent and keep_versions > 1 else set())
-        for expired in registry.select_expired(list(reversed(stored.values())), active, settings, now):
-            del stored[expired]
-        assert protected <= stored.keys() and len(stored.keys() - protected) <= keep_versions
-    much_later = now + (settings.keep_days + 1) * DAY
-    expired = registry.select_expired(list(reversed(stored.values())), active, settings, much_later)
-    assert stored.keys() - set(expired) <= {active, newest_trained, max(stored)}
+def test_weight_saves_after_a_roll_back_keep_the_trained_version(trained):
+    settings = Settings(home=trained.home, keep_versions=2)
+    trained.run("train")
+    models.activate_model(trained.database, 1)
+    for _ in range(3):
+        save_manual_weights(trained)
+        retention.prune_versions(trained.database, settings)
+    assert get_version_numbers(trained) == [5, 4, 2, 1]
+
+    predictions = retention.predict_pruning(trained.database, settings)
+    assert [number for number, pruning in predictions.items() if pruning.expires is None] == [5, 2, 1]
+    trained.run("train", WHYLDR_KEEP_VERSIONS="2")
+    expected = [number for number, pruning in predictions.items() if not pruning.on_next_training]
+    assert get_version_numbers(trained) == [6, *expected] == [6, 5, 1]
 
 
-@pytest.mark.parametrize(("action", "expected_count"), [("save", 1), ("roll back", 0), ("cancel", 0)])
-def test_automatic_retraining_resumes_only_after_a_weight_save(trained, monkeypatch, action, expected_count):
-    database, settings = trained.database, Settings(home=trained.home, retrain_after=1)
+def test_pruning_deletes_the_files_of_every_ended_job_and_nothing_else(trained):
+    settings, database = Settings(home=trained.home), trained.database
+    killed_key, running_key = (jobs.get_job(database, jobs.create_job(database, "train"))["key"] for _ in range(2))
+    jobs.fail_job(database, "2", "Killed.")
+    expected_names = {registry.require_active(database).files, f".{running_key}.draft", ".restore", "photos"}
+    for name in [*expected_names, killed_key, f".{killed_key}.draft", f"{killed_key}.scratch"]:
+        (settings.models / name).mkdir(exist_ok=True)
+    retention.prune_versions(database, settings)
+    assert {path.name for path in settings.models.glob("*/")} == expected_names
+
+
+@pytest.mark.parametrize(("action", "expected"), [("save", True), ("roll back", False), ("cancel", False)])
+def test_automatic_retraining_resumes_only_after_a_weight_save(trained, action, expected):
+    database, settings = trained.database, Settings(home=trained.home, retrain_after=1, retrain_share=1)
     trained.run("train")
     trained.load("user,item,tag\nDi,Track1,upbeat\n")
-    request = trainer.TrainingRequest(cause=runtime.RETRAIN)
-    job_id = trainer.enqueue_job(database, request)
+    assert is_retraining_due(database, settings)
+    job_id = trainer.enqueue_job(database, RETRAINING_REQUEST)
+    assert not is_retraining_due(database, settings)
     if action == "cancel":
         jobs.cancel_job(database, job_id)
     else:
         save_manual_weights(trained) if action == "save" else models.activate_model(database, 1)
-        trainer.run_job(database, settings, job_id, request, lambda step: None)
+        trainer.run_job(database, settings, job_id, RETRAINING_REQUEST, lambda step: None)
+    assert is_retraining_due(database, settings) == expected
 
-    service, submitted = runtime.Service(settings, database), []
-    monkeypatch.setattr(service, "submit_job", lambda request, **options: submitted.append(request))
-    service._poll()
-    service._maintain()
-    assert len(submitted) == expected_count
+
+def test_retraining_pauses_in_proportion_to_its_duration(trained):
+    database, settings = trained.database, Settings(home=trained.home, retrain_after=1, retrain_share=0.2)
+    job_id = trainer.enqueue_job(database, RETRAINING_REQUEST)
+    trainer.run_job(database, settings, job_id, RETRAINING_REQUEST, lambda step: None)
+    trained.load("user,item,tag\nDi,Track1,upbeat\n")
+    for age_seconds, expected in [(4_100, True), (3_000, False)]:
+        database.query(AGE_JOB, id=job_id, age=age_seconds, duration=1_000)
+        assert is_retraining_due(database, settings) == expected
+    assert is_retraining_due(database, settings.model_copy(update={"retrain_hours": 1e-9}))

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-import uuid
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,7 +16,7 @@ from whyldr.model.records import ComponentRecord, TrainingConfig, translate_reco
 from whyldr.model_files.current_format import save_model
 from whyldr.schema.schema import Schema
 from whyldr.service.jobs.job_lifecycle import run_as_job
-from whyldr.service.versions import registry
+from whyldr.service.versions import registry, retention
 from whyldr.service.versions.comparison import find_regression
 from whyldr.service.versions.model_files import load_current_model
 from whyldr.service.versions.registry import Version
@@ -32,7 +31,8 @@ from whyldr.tasks import ITEMS
 class TrainingRequest(BaseModel, frozen=True):
     """What a job changes. The rest comes from the version that is active when it starts."""
 
-    cause: str = "train"
+    cause: str = "train"  # for people to read
+    is_automatic: bool = False  # the result is activated only if it is not clearly worse
     recipe: dict[str, Any] = {}
     add: ComponentRecord | None = None
     remove: str | None = None
@@ -74,11 +74,11 @@ def make_remove_request(name: str, version: Version) -> TrainingRequest:
 
 def enqueue_job(database: Database, request: TrainingRequest, **queue_options: int) -> str:
     require_loaded(database)
-    return jobs.create_job(database, request.cause, **queue_options)
+    return jobs.create_job(database, request.cause, is_automatic=request.is_automatic, **queue_options)
 
 
 def run_job(database: Database, settings: Settings, job_id: str, request: TrainingRequest, report: Progress) -> Version:
-    directory = settings.models / uuid.uuid4().hex
+    directory = settings.models / jobs.get_job(database, job_id)["key"]
     with run_as_job(database, job_id, report) as report_progress, limit_blas_threads():
         require_loaded(database)
         report_progress("Reading the graph")
@@ -89,12 +89,14 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
         previous = load_current_model(database, settings.models / base.files) if base else None
         model = assemble_model(training, results, previous)
         rejection = None
-        if base and request.cause == registry.RETRAIN:
+        if base and request.is_automatic:
             report_progress(f"Comparing with version {base.version}")
             rejection = find_regression(database, settings, base, model)
         version = Version(
             cause=request.cause,
-            by_hand=bool(manual_records),
+            created=0,
+            trained=0,
+            manual_tasks=(ITEMS,) if manual_records else (),
             based_on=base.version if base else None,
             is_trial=not request.activate,
             rejection=rejection,
@@ -109,11 +111,13 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
         try:
             save_model(model, directory)
             save_snapshot(database, model, directory, job_id)
-            version = registry.save_trained(database, version.model_copy(update={"created": time.time()}), job_id)
+            version = registry.save_trained(
+                database, version.model_copy(update=dict.fromkeys(("created", "trained"), time.time())), job_id
+            )
         except ConflictError:  # the job was aborted, so no version names these files
             shutil.rmtree(directory, ignore_errors=True)
             raise
-    registry.prune_versions(database, settings)
+    retention.prune_versions(database, settings)
     return version
 
 

@@ -3,12 +3,14 @@
 import json
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from whyldr.errors import UnavailableError
-from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
+from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights
 from whyldr.model_files.format_1 import upgrade_records
 from whyldr.schema.schema import Schema
 from whyldr.settings import Settings
@@ -20,15 +22,18 @@ NO_MODEL = "There is no model yet. Run `whyldr load`, then `whyldr train` or POS
 ORPHAN_AGE_SECONDS = 3_600  # a younger directory that no version names may belong to a running job
 WEIGHTS_SET = "weights set"
 RETRAIN = "retrain"
+_NODE_PROPERTIES = {"version", "activated", "deactivated", "outdated"}
 
 
 class Version(BaseModel, frozen=True):
     """Its field names are stored."""
 
     version: int = 0
-    created: float = Field(default_factory=time.time)
-    cause: str
-    by_hand: bool = False  # an admin set the weights, so every training keeps them until they are cleared
+    created: float
+    trained: float  # when the training that made its files ended
+    cause: str  # for people to read
+    is_trained: bool = True  # false for a save of weights, which shares the files of the version that it is based on
+    manual_tasks: tuple[str, ...] = ()  # those whose α an admin set, which every training keeps until they are cleared
     based_on: int | None = None  # the version that was active, and gave it its settings
     is_trial: bool = False  # trained with --no-activate
     rejection: str | None = None  # why this automatic retraining was not activated
@@ -39,22 +44,36 @@ class Version(BaseModel, frozen=True):
     logged: int
     parts: tuple[ComponentRecord, ...]
     figures: dict[str, ValidationMetrics] = {}  # by task
-    # These two change after saving, so they are node properties and not part of the record.
+    # These change after saving, so they are node properties and not part of the record.
     activated: bool = Field(True, exclude=True)  # has ever been active
     deactivated: float = Field(0, exclude=True)  # when another version last replaced it
+    outdated: float | None = Field(None, exclude=True)  # when a later training first ended; a roll-back clears it
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def by_hand(self) -> bool:
+        return bool(self.manual_tasks)
 
     def list_kept(self, task: str = ITEMS) -> list[ComponentRecord]:
-        return [part for part in self.parts if part.kept and part.task == task]
+        return [record for record in self.parts if record.kept and record.task == task]
 
-    def get_weights(self) -> dict[str, float]:
-        return get_weights(self.parts)
+    def get_weights(self, task: str = ITEMS) -> dict[str, float]:
+        return {record.name: record.alpha for record in self.list_kept(task)}
 
-    def replace_weights(self, weights: dict[str, float]) -> Version:
+    def replace_weights(self, weights: dict[str, float], task: str = ITEMS) -> Version:
         """Components that `weights` leaves out keep their α."""
-        figures = {task: each for task, each in self.figures.items() if task != ITEMS}
-        changed = {"cause": WEIGHTS_SET, "by_hand": True, "created": time.time(), "figures": figures}
-        changed |= {"based_on": self.version, "is_trial": False, "rejection": None}
-        return self.model_copy(update=changed | {"parts": apply_weights(self.parts, weights)})
+        changes = {
+            "cause": WEIGHTS_SET,
+            "created": time.time(),
+            "is_trained": False,
+            "manual_tasks": tuple(dict.fromkeys([*self.manual_tasks, task])),
+            "based_on": self.version,
+            "is_trial": False,
+            "rejection": None,
+            "parts": apply_weights(self.parts, weights),
+            "figures": {name: metrics for name, metrics in self.figures.items() if name != task},
+        }
+        return self.model_copy(update=changes)
 
 
 def save_trained(database: Database, version: Version, job_id: str) -> Version:
@@ -65,12 +84,14 @@ def save_trained(database: Database, version: Version, job_id: str) -> Version:
     )
 
 
-def save_weights(database: Database, weights: dict[str, float], expected_version: int | None = None) -> Version:
+def save_weights(
+    database: Database, weights: dict[str, float], expected_version: int | None = None, task: str = ITEMS
+) -> Version:
     """Makes and activates a version with these α. Raises ConflictError unless `expected_version` is active."""
     base = require_active(database)
     if expected_version is not None:
         models.check_is_active(expected_version, base.version)
-    version = base.replace_weights(weights)
+    version = base.replace_weights(weights, task)
     return version.model_copy(
         update={"version": models.save_edited_model(database, _encode_version(version), base.version)}
     )
@@ -85,9 +106,9 @@ def get_version(database: Database, number: int) -> Version:
     return _decode_version(models.get_model(database, number))
 
 
-def find_rejected(versions: list[Version]) -> Version | None:
+def find_rejected(versions: Sequence[Version]) -> Version | None:
     """The latest rejected retraining, until it or a later training is activated. `versions` is newest first."""
-    decided = (each for each in versions if each.rejection or (each.activated and each.cause != WEIGHTS_SET))
+    decided = (version for version in versions if version.rejection or (version.activated and version.is_trained))
     latest = next(decided, None)
     return latest if latest and not latest.activated else None
 
@@ -140,24 +161,34 @@ def select_expired(versions: list[Version], active_version: int | None, settings
 
 def _encode_version(version: Version) -> models.StoredModel:
     """Components in use get nodes of their own, where people can see their α."""
-    record = version.model_copy(update={"parts": tuple(part for part in version.parts if not part.kept)})
-    model = {"created": version.created, "cause": version.cause, "files": version.files}
-    model["record"] = record.model_dump_json()
+    dropped = tuple(record for record in version.parts if not record.kept)
+    model = {"created": version.created, "cause": version.cause, "files": version.files, "outdated": version.outdated}
+    model["record"] = version.model_copy(update={"parts": dropped}).model_dump_json()
     # A property in Neo4j cannot be a map.
     components = [
-        part.model_dump(mode="json") | {"hyperparameters": json.dumps(part.hyperparameters)}
-        for part in version.parts
-        if part.kept
+        record.model_dump(mode="json") | {"hyperparameters": json.dumps(record.hyperparameters)}
+        for record in version.parts
+        if record.kept
     ]
     return models.StoredModel(model, components)
 
 
 def _decode_version(stored: models.StoredModel) -> Version:
-    record = Version.model_validate_json(stored.model["record"])
-    properties = {name: stored.model[name] for name in ("version", "activated", "deactivated") if name in stored.model}
+    fields = json.loads(stored.model["record"])
+    fields |= {name: stored.model[name] for name in stored.model.keys() & _NODE_PROPERTIES}
+    version = Version.model_validate(_derive_missing_fields(fields) | fields)
     kept = (
-        ComponentRecord.model_validate(each | {"hyperparameters": json.loads(each.get("hyperparameters", "{}"))})
-        for each in stored.components
+        ComponentRecord.model_validate(node | {"hyperparameters": json.loads(node.get("hyperparameters", "{}"))})
+        for node in stored.components
     )
-    recipe = record.recipe.model_copy(update={"added": upgrade_records(record.recipe.added)})
-    return record.model_copy(update=properties | {"parts": upgrade_records([*kept, *record.parts]), "recipe": recipe})
+    recipe = version.recipe.model_copy(update={"added": upgrade_records(version.recipe.added)})
+    return version.model_copy(update={"parts": upgrade_records([*kept, *version.parts]), "recipe": recipe})
+
+
+def _derive_missing_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that releases 0.1 and 0.2 did not store."""
+    return {
+        "trained": fields["created"],
+        "is_trained": fields["cause"] != WEIGHTS_SET,
+        "manual_tasks": [ITEMS] if fields.get("by_hand") else [],
+    }

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import uuid
 from functools import cache, partial
 from typing import Any
 
@@ -25,13 +26,22 @@ _REQUIRED_PROPERTIES = {"id", "number", "name", "state", "created", "heartbeat"}
 Job = dict[str, Any]
 
 
-def create_job(database: Database, name: str, max_jobs_ahead: int = limits.QUEUED_JOBS) -> str:
+def create_job(
+    database: Database, name: str, max_jobs_ahead: int = limits.QUEUED_JOBS, is_automatic: bool = False
+) -> str:
+    """Returns its id, which is a sequence number. Its `key` is unique across stores and restores too."""
+    key = uuid.uuid4().hex
+
     def create(transaction: Transaction, state: metadata.State) -> str:
         state.require_schema()
-        ahead = _read_unfinished_ids(transaction)
+        all_jobs = transaction.run(QUERIES["read"]).value()
+        for job in all_jobs:
+            if job.get("key") == key:  # a retry, after a commit whose acknowledgement was lost
+                return job["id"]
+        ahead = [job["id"] for job in all_jobs if job["state"] in UNFINISHED_STATES]
         if len(ahead) > max_jobs_ahead:
             raise ConflictError(f"{len(ahead)} jobs are unfinished. Wait for job {ahead[0]} or cancel it, then retry.")
-        return transaction.run(QUERIES["create"], name=name, kept=KEPT).value()[0]
+        return transaction.run(QUERIES["create"], name=name, key=key, is_automatic=is_automatic, kept=KEPT).value()[0]
 
     fail_dead_jobs(database)
     return metadata.run_locked(database, create)
@@ -71,6 +81,19 @@ def send_heartbeat(database: Database, job_id: str, **values: Any) -> Job:
     )
 
 
+def renew_starting_job(database: Database, job_id: str) -> bool:
+    """For the parent of the job's process. Returns false, and renews nothing, once that process sends heartbeats."""
+    job = get_job(database, job_id)
+    if is_starting := "process" not in job and job["state"] in UNFINISHED_STATES:
+        database.transact(partial(update_job, job_id=job_id))
+    return is_starting
+
+
+def fail_job(database: Database, job_id: str, cause: str) -> None:
+    """Does nothing to a job that has ended."""
+    database.transact(partial(update_job, job_id=job_id, state="failed", error=f"{cause} The model is unchanged."))
+
+
 def cancel_job(database: Database, job_id: str) -> Job:
     """The job's process sees the new state at its next heartbeat, and stops."""
     job = database.transact(partial(update_job, job_id=job_id, state="cancelled"))
@@ -105,8 +128,7 @@ def fail_dead_jobs(database: Database) -> None:
         if job["state"] not in UNFINISHED_STATES:
             continue
         if job.get("machine") == _get_machine_id() and not psutil.pid_exists(job["process"]):
-            error = "The job's process died. The model is unchanged."
-            database.transact(partial(update_job, job_id=job["id"], state="failed", error=error))
+            fail_job(database, job["id"], "The job's process died.")
         elif job["heartbeat_age"] > 2 * HEARTBEAT_INTERVAL_SECONDS:
             database.transact(partial(_fail_on_heartbeat_timeout, job=job))
 
@@ -118,10 +140,6 @@ def _fail_on_heartbeat_timeout(transaction: Transaction, job: Job) -> None:
     if missed_seconds and missed_seconds[0] > HEARTBEAT_TIMEOUT_SECONDS:
         error = f"The job's process died or was suspended: no heartbeat for {HEARTBEAT_TIMEOUT_SECONDS} seconds."
         update_job(transaction, job["id"], state="failed", error=f"{error} The model is unchanged.")
-
-
-def _read_unfinished_ids(transaction: Transaction) -> list[str]:
-    return [job["id"] for job in transaction.run(QUERIES["read"]).value() if job["state"] in UNFINISHED_STATES]
 
 
 def _make_not_found_error(job_id: str) -> NotFoundError:

@@ -32,6 +32,8 @@ def save_trained_model(
         jobs.check_not_aborted(job)
         if job["state"] == "done":  # a retry, after a commit whose acknowledgement was lost
             return job["model"]
+        if activate:
+            transaction.run(QUERIES["mark outdated"])
         version = _create_model(transaction, stored)
         if activate and not rejection and "superseded_by" not in job:
             transaction.run(QUERIES["activate"], version=version)
@@ -45,9 +47,11 @@ def save_edited_model(database: Database, stored: StoredModel, base_version: int
     """Adds and activates the next version, if `base_version` is still the active one."""
 
     def save(transaction: Transaction, state: metadata.State) -> int:
+        if saved_versions := transaction.run(QUERIES["find"], record=stored.model["record"]).value():
+            return saved_versions[0]  # a retry, after a commit whose acknowledgement was lost
         check_is_active(base_version, state.active)
         version = _create_model(transaction, stored)
-        _activate_for_admin(transaction, version)
+        _activate_over_jobs(transaction, version)
         return version
 
     return metadata.run_locked(database, save)
@@ -73,7 +77,24 @@ def read_models(database: Database, version: int | None = None) -> list[StoredMo
 
 
 def activate_model(database: Database, version: int) -> None:
-    metadata.run_locked(database, lambda transaction, _: _activate_for_admin(transaction, version))
+    metadata.run_locked(database, lambda transaction, _: activate_for_admin(transaction, version))
+
+
+def activate_for_admin(transaction: Transaction, version: int) -> None:
+    """A roll-back or roll-forward, after which the version has its whole retention period again."""
+    _activate_over_jobs(transaction, version)
+    transaction.run(QUERIES["set outdated"], version=version, time=None)
+
+
+def replace_active_model(database: Database, old_version: int, new_version: int, outdated_time: float) -> None:
+    """Does nothing unless `old_version` is still the active one."""
+
+    def replace(transaction: Transaction, state: metadata.State) -> None:
+        if state.active == old_version:
+            transaction.run(QUERIES["activate"], version=new_version)
+            transaction.run(QUERIES["set outdated"], version=old_version, time=outdated_time)
+
+    metadata.run_locked(database, replace)
 
 
 def delete_models(database: Database, versions: list[int]) -> None:
@@ -108,7 +129,7 @@ def _create_model(transaction: Transaction, stored: StoredModel) -> int:
     return transaction.run(QUERIES["create"], model=stored.model, components=components).value()[0]
 
 
-def _activate_for_admin(transaction: Transaction, version: int) -> None:
+def _activate_over_jobs(transaction: Transaction, version: int) -> None:
     if not transaction.run(QUERIES["activate"], version=version).value():
         raise _make_not_found_error(version)
     jobs.supersede_jobs(transaction, version)
