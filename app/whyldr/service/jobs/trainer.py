@@ -2,18 +2,21 @@
 
 import shutil
 import time
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from whyldr.errors import ConflictError, InvalidError, NotFoundError
+from whyldr.graph.graph import Graph
 from whyldr.learning import presets
-from whyldr.learning.pipeline import Training, assemble_model
-from whyldr.learning.training import Progress, TaskResult
+from whyldr.learning.pipeline import Inheritance, adopt_model, train_model
+from whyldr.learning.training import Progress
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.model.model import Model
-from whyldr.model.records import ComponentRecord, TrainingConfig, translate_records
-from whyldr.model_files.current_format import save_model
+from whyldr.model.records import ComponentRecord, TrainingConfig, get_weights, translate_records
+from whyldr.model_files.current_format import load_model, save_model
 from whyldr.schema.schema import Schema
 from whyldr.service.jobs.job_lifecycle import run_as_job
 from whyldr.service.versions import registry, retention
@@ -38,6 +41,7 @@ class TrainingRequest(BaseModel, frozen=True):
     remove: str | None = None
     clear_weights: bool = False
     activate: bool = True
+    source_directory: Path | None = None  # of a saved model, whose config, components and α replace the active ones
 
 
 def make_add_request(text: str, method: str | None, k: int, schema: Schema, model: Model | None) -> TrainingRequest:
@@ -45,11 +49,9 @@ def make_add_request(text: str, method: str | None, k: int, schema: Schema, mode
     component = presets.parse_component(text, schema, method, k)
     if model and model.graph.schema == schema:
         # One that was removed or dropped comes back with its own profiles and hyperparameters.
-        dropped = (
-            each for each in model.records if (each.name, each.task, each.kept) == (component.name, ITEMS, False)
-        )
-        if record := next(dropped, None):
-            component = record.model_copy(update={"k": k or record.k}).get_component()
+        for record in model.records:
+            if (record.name, record.task, record.kept) == (component.name, ITEMS, False):
+                component = record.model_copy(update={"k": k or record.k}).get_component()
         if not component.needs_times(schema):  # a load may have added times
             presets.check_component(component, model.graph)
     return TrainingRequest(cause=f"add {component.name}", add=ComponentRecord.describe(component))
@@ -58,7 +60,7 @@ def make_add_request(text: str, method: str | None, k: int, schema: Schema, mode
 def make_remove_request(name: str, version: Version) -> TrainingRequest:
     """By the component's name, or by its path where only one has it."""
     names = list(version.get_weights())
-    matches = [part.name for part in version.list_kept() if name in (part.name, part.path)]
+    matches = [record.name for record in version.list_kept() if name in (record.name, record.path)]
     if len(matches) != 1:
         problem = "Several components have the path" if matches else "The model has no component"
         choices = matches or names
@@ -67,8 +69,8 @@ def make_remove_request(name: str, version: Version) -> TrainingRequest:
         )
     if len(names) == 1:
         raise ConflictError(f"{names[0]} is the model's only component. Add another first.")
-    if version.by_hand:
-        _check_nonzero_weight([part for part in version.list_kept() if part.name != matches[0]])
+    if ITEMS in version.manual_tasks:
+        _check_nonzero_weight(version.parts, matches[0])
     return TrainingRequest(cause=f"remove {matches[0]}", remove=matches[0])
 
 
@@ -78,25 +80,23 @@ def enqueue_job(database: Database, request: TrainingRequest, **queue_options: i
 
 
 def run_job(database: Database, settings: Settings, job_id: str, request: TrainingRequest, report: Progress) -> Version:
-    directory = settings.models / jobs.get_job(database, job_id)["key"]
     with run_as_job(database, job_id, report) as report_progress, limit_blas_threads():
+        directory = settings.models / jobs.get_job(database, job_id)["key"]
         require_loaded(database)
         report_progress("Reading the graph")
         base, graph = registry.get_active(database), reads.read_graph(database)
-        training = Training(graph, _merge_config(request, base, graph.schema), report_progress)
-        manual_records = _get_manual_records(request, base, graph.schema)
-        results = _learn_tasks(training, request, base, manual_records)
+        config, inheritance = _plan_training(request, base, graph)
         previous = load_current_model(database, settings.models / base.files) if base else None
-        model = assemble_model(training, results, previous)
+        model = train_model(graph, config, report_progress, inheritance, previous)
         rejection = None
         if base and request.is_automatic:
             report_progress(f"Comparing with version {base.version}")
             rejection = find_regression(database, settings, base, model)
         version = Version(
+            created=(end_time := time.time()),
+            trained=end_time,
             cause=request.cause,
-            created=0,
-            trained=0,
-            manual_tasks=(ITEMS,) if manual_records else (),
+            manual_tasks=tuple(sorted(inheritance.fixed_tasks)),
             based_on=base.version if base else None,
             is_trial=not request.activate,
             rejection=rejection,
@@ -111,9 +111,7 @@ def run_job(database: Database, settings: Settings, job_id: str, request: Traini
         try:
             save_model(model, directory)
             save_snapshot(database, model, directory, job_id)
-            version = registry.save_trained(
-                database, version.model_copy(update=dict.fromkeys(("created", "trained"), time.time())), job_id
-            )
+            version = registry.save_trained(database, version, job_id)
         except ConflictError:  # the job was aborted, so no version names these files
             shutil.rmtree(directory, ignore_errors=True)
             raise
@@ -125,9 +123,25 @@ def require_loaded(database: Database) -> None:
     metadata.read_state(database).require_loaded()
 
 
+def _plan_training(request: TrainingRequest, base: Version | None, graph: Graph) -> tuple[TrainingConfig, Inheritance]:
+    if request.source_directory:
+        return adopt_model(load_model(request.source_directory), graph)
+    config = _merge_config(request, base, graph.schema)
+    if not base:
+        return config, Inheritance()
+    records = translate_records(base.parts, base.graph, graph.schema)
+    manual_tasks = set() if request.clear_weights else set(base.manual_tasks)
+    if ITEMS in manual_tasks:
+        _check_nonzero_weight(records, request.remove)
+    # In another schema, a path may mean something else, so discovery runs again.
+    keeps_components = bool(request.add or request.remove) and base.graph == graph.schema
+    fixed_tasks = manual_tasks & {record.task for record in records if record.kept}
+    return config, Inheritance(records, base.figures, fixed_tasks, keeps_components)
+
+
 def _merge_config(request: TrainingRequest, base: Version | None, schema: Schema) -> TrainingConfig:
     recipe = base.recipe if base else TrainingConfig()
-    added = {part.name: part for part in (translate_records(recipe.added, base.graph, schema) if base else [])}
+    added = {record.name: record for record in (translate_records(recipe.added, base.graph, schema) if base else [])}
     removed = set(recipe.removed)
     if request.add:
         added[request.add.name] = request.add
@@ -140,67 +154,9 @@ def _merge_config(request: TrainingRequest, base: Version | None, schema: Schema
     )
 
 
-def _get_manual_records(request: TrainingRequest, base: Version | None, schema: Schema) -> list[ComponentRecord]:
-    """The components whose manual α the new version keeps. Empty if α is to be learned."""
-    if not base or not base.by_hand or request.clear_weights:
-        return []
-    parts = translate_records([part for part in base.list_kept() if part.name != request.remove], base.graph, schema)
-    _check_nonzero_weight(parts)
-    return parts
-
-
-def _check_nonzero_weight(manual_records: list[ComponentRecord]) -> None:
-    if not any(part.alpha for part in manual_records):
+def _check_nonzero_weight(records: Iterable[ComponentRecord], removed_name: str | None) -> None:
+    if not any(alpha for name, alpha in get_weights(records).items() if name != removed_name):
         raise ConflictError(
             "No component with a manual weight other than 0 would remain. "
             "Set other weights, or clear them with `whyldr train --clear-weights` or DELETE /admin/weights."
         )
-
-
-def _learn_tasks(
-    training: Training, request: TrainingRequest, base: Version | None, manual_records: list[ComponentRecord]
-) -> dict[str, TaskResult]:
-    """Adding or removing a metapath changes nothing else about which components the model has."""
-    if base and base.graph != training.graph.schema:
-        base = None  # its paths may mean something else in this schema
-    is_edit = bool(base and (request.add or request.remove))
-    if manual_records:
-        items = TaskResult(_extend_manual_records(training, manual_records, request.add), None)
-    else:
-        items = training.learn_items(
-            [record.get_component() for record in base.list_kept()] if base and is_edit else None
-        )
-    if not (base and (is_edit or manual_records)):
-        return {ITEMS: items} | training.learn_side_tasks(items.score_level)
-    results = {
-        task: TaskResult([record for record in base.parts if record.task == task], base.figures.get(task))
-        for task in dict.fromkeys(record.task for record in base.parts)
-    }
-    names, removal = (
-        {record.name for record in items.records},
-        {"kept": False, "reason": "removed by an admin", "alpha": 0},
-    )
-    dropped = [
-        each.model_copy(update=removal) if each.kept else each
-        for each in results[ITEMS].records
-        if each.name not in names
-    ]
-    return (
-        results
-        | ({} if is_edit else training.learn_side_tasks(0))
-        | {ITEMS: TaskResult(items.records + dropped, items.metrics)}
-    )
-
-
-def _extend_manual_records(
-    training: Training, manual_records: list[ComponentRecord], added: ComponentRecord | None
-) -> list[ComponentRecord]:
-    """A new component gets its learned share of Σ|α|, on the scale of the manual weights. Those do not change."""
-    if not added:
-        return manual_records
-    if any(record.name == added.name for record in manual_records):
-        return [each.model_copy(update={"k": added.k}) if each.name == added.name else each for each in manual_records]
-    learned = training.learn_items([record.get_component() for record in manual_records])
-    new_record = next(record for record in learned.records if record.name == added.name)
-    manual_total = sum(abs(record.alpha) for record in manual_records)
-    return [*manual_records, new_record.model_copy(update={"alpha": round(new_record.alpha * manual_total, 6)})]

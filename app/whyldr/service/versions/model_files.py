@@ -20,6 +20,7 @@ from whyldr.service.versions.snapshots import load_snapshot
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.records import metadata
+from whyldr.tasks import ITEMS
 
 _log = logging.getLogger("whyldr")
 
@@ -49,8 +50,10 @@ def open_model(database: Database, settings: Settings, version: Version) -> Mode
                 _rebuild_model(database, version, directory)
     if (directory / format_1.MIGRATED_DIRECTORY).exists() and (directory / tree.INDEX_FILE).exists():
         format_1.delete_files(directory)
-    weights = get_weights(translate_records(version.list_kept(), version.graph, model.graph.schema))
-    return model.replace_weights(weights)
+    records = translate_records(version.parts, version.graph, model.graph.schema)
+    for task in {ITEMS, *version.manual_tasks}:
+        model = model.replace_weights(get_weights(records, task), task)
+    return model
 
 
 def load_current_model(database: Database, directory: Path, logs_damage: bool = False) -> Model | None:

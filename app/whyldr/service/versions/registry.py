@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field, computed_field
 
 from whyldr.errors import UnavailableError
-from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights
+from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
 from whyldr.model_files.format_1 import upgrade_records
 from whyldr.schema.schema import Schema
 from whyldr.settings import Settings
@@ -58,7 +58,7 @@ class Version(BaseModel, frozen=True):
         return [record for record in self.parts if record.kept and record.task == task]
 
     def get_weights(self, task: str = ITEMS) -> dict[str, float]:
-        return {record.name: record.alpha for record in self.list_kept(task)}
+        return get_weights(self.parts, task)
 
     def replace_weights(self, weights: dict[str, float], task: str = ITEMS) -> Version:
         """Components that `weights` leaves out keep their α."""
@@ -70,7 +70,7 @@ class Version(BaseModel, frozen=True):
             "based_on": self.version,
             "is_trial": False,
             "rejection": None,
-            "parts": apply_weights(self.parts, weights),
+            "parts": apply_weights(self.parts, weights, task),
             "figures": {name: metrics for name, metrics in self.figures.items() if name != task},
         }
         return self.model_copy(update=changes)

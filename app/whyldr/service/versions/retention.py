@@ -14,6 +14,7 @@ from whyldr.service.versions.registry import Version
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.records import jobs, metadata, models
+from whyldr.store.records.scenarios import list_pinned_versions
 
 SECONDS_PER_DAY = 86_400
 # A model's directory is named by the key of the job that trained it. Its temporary directories add to that name.
@@ -104,4 +105,4 @@ def _replace_expired_active_version(database: Database, settings: Settings) -> N
 
 
 def _read_retention_inputs(database: Database) -> tuple[list[Version], int | None, set[int]]:
-    return registry.read_versions(database), metadata.read_state(database).active, set()
+    return registry.read_versions(database), metadata.read_state(database).active, list_pinned_versions(database)
