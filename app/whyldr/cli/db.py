@@ -34,8 +34,8 @@ def down() -> None:
 def credentials(as_json: Json = False) -> None:
     """Where Neo4j is, and how to log in."""
     with open_database(allow_new_home=True) as (database, _):
-        found = {name: getattr(database.address, name) for name in ("uri", "browser", "username", "password")}
-    print_result(found, as_json, lambda _: "\n".join(f"{name:9} {value}" for name, value in found.items()))
+        login = {name: getattr(database.address, name) for name in ("uri", "browser", "username", "password")}
+    print_result(login, as_json, lambda _: "\n".join(f"{name:9} {value}" for name, value in login.items()))
 
 
 @app.command()
@@ -62,10 +62,10 @@ def reset(yes: Yes = False) -> None:
 
     settings = Settings()
     if not yes:
-        doomed = (
+        subject = (
             f"whyldr's records in {settings.neo4j_uri}" if settings.neo4j_uri else f"whyldr's data in {settings.home}"
         )
-        typer.confirm(f"Delete {doomed}, and the models? (--yes skips this question.)", abort=True, err=True)
+        typer.confirm(f"Delete {subject}, and the models? (--yes skips this question.)", abort=True, err=True)
     if backups.reset(settings):
         print("The store is empty.")
         return

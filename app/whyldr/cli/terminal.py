@@ -36,8 +36,8 @@ def open_database(*, allow_new_home: bool = False) -> Iterator[tuple[Database, S
         yield database, settings
 
 
-def print_result(result: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:
-    print(json.dumps(result, ensure_ascii=False) if as_json else in_words(result), flush=True)
+def print_result(result: Any, as_json: bool, format_result: Callable[[Any], str]) -> None:
+    print(json.dumps(result, ensure_ascii=False) if as_json else format_result(result), flush=True)
 
 
 def print_message(text: str) -> None:
@@ -53,13 +53,12 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Columns of numbers align on the right. Lines are never wrapped, so that they can be searched."""
     from rich.cells import cell_len
 
-    given = [headers, *rows]
     columns = []
-    for values in zip(*given, strict=True):
-        texts = [_cell(value) for value in values]
-        width, right = max(map(cell_len, texts)), any(isinstance(value, int | float) for value in values)
+    for values in zip(headers, *rows, strict=True):
+        texts = [_format_cell(value) for value in values]
+        width, is_numeric = max(map(cell_len, texts)), any(isinstance(value, int | float) for value in values)
         padded = ((text, " " * (width - cell_len(text))) for text in texts)
-        columns.append([gap + text if right else text + gap for text, gap in padded])
+        columns.append([gap + text if is_numeric else text + gap for text, gap in padded])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
@@ -68,16 +67,16 @@ def show_progress() -> Iterator[Callable[[str], None]]:
     """A spinner with the current step, or a line for each step where there is no terminal."""
     from rich.console import Console
 
-    console, last = Console(stderr=True), ""
+    console, last_step = Console(stderr=True), ""
     with console.status("Starting") as status:
 
-        def report(step: str) -> None:
-            nonlocal last
-            if step != last:
+        def report_step(step: str) -> None:
+            nonlocal last_step
+            if step != last_step:
                 status.update(step) if console.is_terminal else print_message(step)
-            last = step
+            last_step = step
 
-        yield report
+        yield report_step
 
 
 def describe_error(error: Exception) -> str | None:
@@ -87,18 +86,20 @@ def describe_error(error: Exception) -> str | None:
     if isinstance(error, WhyldrError):
         return escape_controls(error)
     if isinstance(error, OSError):
-        place = f" ({error.filename})" if error.filename else ""
-        return escape_controls(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+        location = f" ({error.filename})" if error.filename else ""
+        return escape_controls(
+            f"{error.strerror or error}{location}. Check the path, its permissions and the free space."
+        )
     if isinstance(error, MemoryError):
         return "Out of memory. Use a machine, a container or a ulimit with more."
     if isinstance(error, ValidationError):
-        fault = error.errors()[0]
-        name = f"WHYLDR_{fault['loc'][0]}".upper() if error.title == "Settings" else fault["loc"][0]
-        return f"{name}: {fault['msg']}."
+        first_error = error.errors()[0]
+        name = f"WHYLDR_{first_error['loc'][0]}".upper() if error.title == "Settings" else first_error["loc"][0]
+        return f"{name}: {first_error['msg']}."
     return None
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
     return "" if value is None else escape_controls(value)
