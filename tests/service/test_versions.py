@@ -1,8 +1,10 @@
 """What trainings, weight saves and pruning preserve."""
 
 import pytest
+import whyldr
+from support.comparison import generate_events
 from support.processes import WORKED_EXAMPLE, wait_until
-from whyldr.errors import ConflictError
+from whyldr.errors import ConflictError, InvalidError, NotFoundError
 from whyldr.service.jobs import trainer
 from whyldr.service.jobs.retraining import RETRAINING_REQUEST, is_retraining_due
 from whyldr.service.versions import registry, retention
@@ -70,6 +72,20 @@ def test_manual_weights_survive_a_schema_change(store):
     store.load(WORKED_EXAMPLE)
     assert list(store.json("train")["weights"].values()) == list(manual.values())
     assert registry.require_active(store.database).graph != schema
+
+
+def test_saved_model_is_fitted_on_the_stored_data(store, tmp_path):
+    events = generate_events(range(60)).drop("time")
+    source = whyldr.train_model(whyldr.read_frame(events), preset="h")
+    whyldr.save_model(source, tmp_path / "notebook")
+    store.load(events.write_csv() + "late,i1\n")
+    assert store.json("train", "--from-model", tmp_path / "notebook")["weights"] == source.get_weights()
+    assert store.json("recommend", "late")["source"] == "personal"
+    assert store.json("train")["weights"] == source.get_weights()
+    with pytest.raises(InvalidError, match="Omit --preset"):
+        store.run("train", "--from-model", tmp_path / "notebook", "--seed", 1)
+    with pytest.raises(NotFoundError, match="no model in"):
+        store.run("train", "--from-model", tmp_path / "missing")
 
 
 def test_removing_the_last_nonzero_manual_weight_is_refused(trained):
