@@ -21,6 +21,25 @@ os.environ["JAVA_TOOL_OPTIONS"] = (
 )
 
 
+SLOW_FIXTURES = {"database", "own_server", "chromium"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: uses one of SLOW_FIXTURES, so `make test-fast` leaves it out")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("server")
+
+
+@pytest.fixture
+def own_server():
+    """For a test that starts Neo4j, the service or a Dask cluster by itself."""
+
+
 @pytest.fixture(scope="session")
 def neo4j_home(tmp_path_factory):
     return tmp_path_factory.mktemp("neo4j")
