@@ -14,7 +14,7 @@ from support.ingest import format_delimited, get_rows, read_error, read_input, w
 from whyldr import machine
 from whyldr.errors import InvalidError
 from whyldr.events import merging as events
-from whyldr.ingest.readers import delimited, spill, text
+from whyldr.ingest.readers import delimited, files, grids
 from whyldr.schema.schema import RatingScale, Relation
 
 HEADER = ["user", "item", "weight"]
@@ -46,10 +46,10 @@ INVALID_NAMES = ("short", "long", "open", "bad", "nul", "cut")
 
 
 def use_small_batches(monkeypatch, chunk_bytes):
-    monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(files, "CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 30)
-    monkeypatch.setattr(spill, "PART_BYTES", 2_000)
-    monkeypatch.setattr(spill, "MEMORY_SHARE", 5_000 / machine.memory())
+    monkeypatch.setattr(grids, "PART_BYTES", 2_000)
+    monkeypatch.setattr(grids, "MEMORY_SHARE", 5_000 / machine.memory())
 
 
 def read_outcome(path):

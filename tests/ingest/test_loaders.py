@@ -11,8 +11,7 @@ import pytest
 from support.ingest import get_rows, get_shared_path, join_notes, read_error, read_input, write_file
 from whyldr import resources
 from whyldr.errors import UnavailableError
-from whyldr.ingest.dataset import read_dataset
-from whyldr.ingest.sources import get_export_time, read_source
+from whyldr.ingest.sources import get_export_time, read_dataset, read_source
 from whyldr.schema.schema import RatingScale
 
 

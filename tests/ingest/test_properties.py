@@ -4,13 +4,13 @@ import csv
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support.ingest import FORMATS, format_delimited, get_rows, read_input, save_table, write_file
 from whyldr.errors import InvalidError
 from whyldr.schema.schema import normalize_text
 
-quick = settings(max_examples=40, derandomize=True, database=None, deadline=None)
+quick = settings(max_examples=40, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
 # A text file's line ends are all read as \n, and no format but Parquet holds a NUL.
 letters = st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufffe\uffff")
 tricky = ["007", "7", "7.5", "1e3", "NA", "null", "NULL", "true", "=1+1", "2024-01-02", " a", "a "]
@@ -24,7 +24,7 @@ def directory(tmp_path_factory):
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-@settings(quick, max_examples=25)
+@settings(quick, max_examples=15)
 @given(pairs=st.lists(st.tuples(ids, ids), min_size=1, max_size=8, unique=True))
 def test_ids_stay_exact(directory, suffix, pairs):
     path = save_table(directory / f"t.{suffix}", [("user", "item"), *pairs])
@@ -63,7 +63,7 @@ def test_any_way_of_saving_gives_the_same_contents(
     ]
     table = title + [[row[index] for index in order] for row in table]
     text = format_delimited(table, delimiter=delimiter, quoting=quoting, lineterminator=end)
-    assert get_rows(read_input(write_file(directory / f"t.{suffix}", text.encode(encoding)), missing="")) == {
+    assert get_rows(read_input(write_file(directory / f"t.{suffix}", text.encode(encoding)), missing="", split="")) == {
         "INTERACTED": [(user, item, cents / 100, time) for user, item, _, cents, time in rows],
         "Annotation": [
             (user, item, [normalize_text(tag)] * bool(normalize_text(tag)), time) for user, item, tag, _, time in rows

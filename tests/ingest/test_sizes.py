@@ -8,7 +8,7 @@ import xlsxwriter
 from support.ingest import FORMATS, get_rows, read_error, read_input, save_table, write_file
 from whyldr import machine
 from whyldr.ingest.inference import profiles
-from whyldr.ingest.readers import sizes
+from whyldr.ingest.readers import files
 
 
 def test_a_gzip_bomb_is_refused(tmp_path):
@@ -17,7 +17,7 @@ def test_a_gzip_bomb_is_refused(tmp_path):
 
 
 def test_a_workbook_bomb_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sizes, "EXPANSION_EXEMPT_BYTES", 1_000_000)
+    monkeypatch.setattr(files, "EXPANSION_EXEMPT_BYTES", 1_000_000)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/sharedStrings.xml", " " * 2_000_000)
     assert "100 times its size" in str(read_error(tmp_path / "t.xlsx"))
@@ -28,7 +28,7 @@ def test_a_stray_cell_in_a_sheets_far_corner_is_refused(tmp_path):
         sheet = book.add_worksheet()
         sheet.write_row("A1", ["user", "item"])
         sheet.write("XFD20000", "stray")
-    assert "expands to 327,680,000 cells" in str(read_error(tmp_path / "t.xlsx"))
+    assert "expands past the limit of 500,000,000 bytes of memory" in str(read_error(tmp_path / "t.xlsx"))
 
 
 def test_a_very_wide_row_is_refused(tmp_path):

@@ -7,19 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import polars as pl
-import tomlkit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError, model_validator
-from tomlkit.exceptions import TOMLKitError
 
 from whyldr.errors import InvalidError
-from whyldr.ingest.readers import sizes
-from whyldr.ingest.readers.file_errors import FileError, FileSettingError
-from whyldr.ingest.readers.text import read_text_chunks
+from whyldr.events.ratings import DEFAULT_BOUNDS, build_default_scale
+from whyldr.ingest.errors import FileSettingError
 from whyldr.metapath import parser
 from whyldr.schema.conditions import Condition, parse_condition
 from whyldr.schema.schema import AnnotationKind, NodeType, RatingScale, Relation, Schema
-
-DEFAULT_BOUNDS = 0, 5  # of a rating scale
 
 
 class SchemaConflictError(InvalidError):
@@ -111,13 +106,11 @@ class Ratings(Section, frozen=True):
         return self
 
     def build_scale(self, known: RatingScale | None, default_bounds: tuple[float, float]) -> RatingScale:
-        """What the keys leave out comes from `known`. By default, 4 of 5 is a like and 2 of 5 a dislike."""
+        """What the keys leave out comes from `known`."""
         known_bounds = known and (known.minimum, known.maximum)
         minimum, maximum = map(float, self.scale or known_bounds or default_bounds)
-        origin = min(minimum, 0)
-        like, dislike = (origin + (maximum - origin) * fifths / 5 for fifths in (4, 2))
-        if known and known_bounds == (minimum, maximum):
-            like, dislike = known.like_threshold, known.dislike_threshold
+        base = known if known and known_bounds == (minimum, maximum) else build_default_scale(minimum, maximum)
+        like, dislike = base.like_threshold, base.dislike_threshold
         like = like if self.like_threshold is None else self.like_threshold
         if self.dislike_threshold is not None:
             dislike = self.dislike_threshold
@@ -266,18 +259,6 @@ class Dataset(Section, frozen=True):
     nodes: list[Nodes] = []
     edges: list[Edges] = []
     annotations: list[Annotations] = []
-
-
-def read_dataset(path: Path) -> Dataset:
-    text = ""
-    for chunk in read_text_chunks(path):
-        if len((text := text + chunk).encode()) > sizes.MAX_DATASET_FILE_BYTES:
-            raise FileError(path, None, f"a dataset file has a limit of {sizes.MAX_DATASET_FILE_BYTES:,} bytes.")
-    try:
-        # tomlkit limits nesting, where tomllib overflows the stack or takes quadratic memory.
-        return validate_section(Dataset, tomlkit.parse(text).unwrap(), path)
-    except TOMLKitError as error:
-        raise FileError(path, None, f"this is not a dataset file in TOML: {error}.") from None
 
 
 def validate_section[Keys: Section](section: type[Keys], data: dict[str, Any], path: Path) -> Keys:

@@ -20,9 +20,9 @@ from whyldr.ingest.dataset import (
     SchemaConflictError,
     build_schema,
 )
+from whyldr.ingest.errors import FileError, FrameName
 from whyldr.ingest.event_types import expand_event_types, parse_relation_types
 from whyldr.ingest.joins import join_sheets
-from whyldr.ingest.readers.file_errors import FileError, FrameName
 from whyldr.ingest.readers.tables import Sheet, Table, normalize_header, open_sheet, read_table
 from whyldr.ingest.values import conversion as values
 from whyldr.ingest.values import ids
@@ -128,7 +128,7 @@ class _DatasetReader:
 
     def _resolve_ids(self, table: Table, id_column: IdColumn) -> pl.Series:
         label, column = id_column
-        node_ids = values.parse_ids(table, column, self.schema.node(label))
+        node_ids = ids.parse_ids(table, column, self.schema.node(label))
         if label not in self.aliases or isinstance(table.layout, Nodes):
             is_integer = isinstance(table.path, FrameName) and column in table.integer_columns
             if node_ids.count():

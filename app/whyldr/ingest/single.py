@@ -8,15 +8,14 @@ from typing import Any
 from whyldr.errors import InvalidError
 from whyldr.events.contents import Contents
 from whyldr.ingest.dataset import Dataset, Layout, Ratings, validate_section
+from whyldr.ingest.errors import FileError, FileSettingError, FrameName
 from whyldr.ingest.event_types import format_path
 from whyldr.ingest.inference import headers
 from whyldr.ingest.inference.profiles import Profile, profile_columns
 from whyldr.ingest.inference.roles import ROLES, Inference, infer_roles
 from whyldr.ingest.mapping import read_contents
-from whyldr.ingest.readers.file_errors import FileError, FileSettingError, FrameName
-from whyldr.ingest.readers.formats import check_format_keys
 from whyldr.ingest.readers.frames import open_frame
-from whyldr.ingest.readers.tables import Sheet, normalize_header, open_sheet
+from whyldr.ingest.readers.tables import Sheet, check_format_keys, normalize_header, open_sheet
 from whyldr.metapath import parser
 from whyldr.metapath.path import quote_name
 from whyldr.schema.conditions import NUMBER

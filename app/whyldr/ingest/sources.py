@@ -7,11 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
 from whyldr import resources
 from whyldr.errors import InvalidError, UnavailableError
 from whyldr.events.contents import Contents
-from whyldr.ingest.dataset import Dataset, Download, read_dataset
+from whyldr.ingest.dataset import Dataset, Download, validate_section
+from whyldr.ingest.errors import FileError
 from whyldr.ingest.mapping import read_contents
+from whyldr.ingest.readers import files
 from whyldr.ingest.readers.frames import open_frame
 from whyldr.ingest.sample import write_sample
 from whyldr.ingest.single import read_single
@@ -45,11 +50,11 @@ def read_source(
         raise InvalidError(f"`{key}` is an option for one table. For {source}, set it in {path}.")
     dataset = read_dataset(path)
     layouts = [*dataset.nodes, *dataset.edges, *dataset.annotations]
-    files = _list_files(dataset)
+    file_names = _list_files(dataset)
     sheets = {name: open_frame(frame, name) for name, frame in (tables or {}).items()}
-    for name in sheets.keys() - files:
+    for name in sheets.keys() - file_names:
         raise InvalidError(
-            f"`tables` has {name!r}, but the files of {path.name} are {', '.join(files)}.", choices=files
+            f"`tables` has {name!r}, but the files of {path.name} are {', '.join(file_names)}.", choices=file_names
         )
     with TemporaryDirectory() as temporary_directory:
         if source == "sample":
@@ -61,6 +66,18 @@ def read_source(
         elif directory is None and path.parent == resources.LOADERS:
             raise InvalidError(f"whyldr does not download this data. Give its directory: whyldr load {source} DIR")
         return read_contents(dataset, path, stored, directory or path.parent, sheets)
+
+
+def read_dataset(path: Path) -> Dataset:
+    text = ""
+    for chunk in files.read_text_chunks(path):
+        if len((text := text + chunk).encode()) > files.MAX_DATASET_FILE_BYTES:
+            raise FileError(path, None, f"a dataset file has a limit of {files.MAX_DATASET_FILE_BYTES:,} bytes.")
+    try:
+        # tomlkit limits nesting, where tomllib overflows the stack or takes quadratic memory.
+        return validate_section(Dataset, tomlkit.parse(text).unwrap(), path)
+    except TOMLKitError as error:
+        raise FileError(path, None, f"this is not a dataset file in TOML: {error}.") from None
 
 
 def get_export_time(source: str, directory: Path | None) -> float:

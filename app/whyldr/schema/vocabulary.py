@@ -33,6 +33,10 @@ def split_words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def has_words(name: str, pattern: str) -> bool:
+    return bool(re.search(pattern, " ".join(split_words(name))))
+
+
 # Patterns for the names of relations, in upper case. Each type of event is stronger than those before it.
 EVENT_STRENGTHS = (
     "CART|BASKET|WISH|SAVE|BOOKMARK|CHECKOUT",

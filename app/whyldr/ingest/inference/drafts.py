@@ -19,7 +19,7 @@ from whyldr.ingest.inference.profiles import Profile
 from whyldr.ingest.inference.roles import find_name_column, infer_roles
 from whyldr.ingest.inference.table_links import SourceTable, check_table, find_unlinked, join_tables
 from whyldr.ingest.inference.toml_text import format_comment, format_entry
-from whyldr.ingest.readers.formats import SUFFIXES, get_suffix
+from whyldr.ingest.readers.files import SUFFIXES, get_suffix
 from whyldr.ingest.readers.tables import Sheet, normalize_header, open_sheet
 from whyldr.ingest.values import conversion as values
 from whyldr.ingest.values.ratings import infer_bounds

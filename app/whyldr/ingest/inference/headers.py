@@ -1,11 +1,10 @@
 """What the words of a column's header suggest. `roles` checks that against the values."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from whyldr.ingest.readers.tables import normalize_header
-from whyldr.schema.vocabulary import ROLE_WORDS
+from whyldr.schema.vocabulary import ROLE_WORDS, has_words, split_words
 
 ID_ROLES = ("user", "friend", "item", "tag", "group")
 ID_ENDINGS = ("id", "uuid", "guid", "uri", "key", "code", "no", "nr", "number", "idx", "ids")
@@ -58,15 +57,6 @@ KNOWN_HEADERS = {
     for word in words
     for ending in _ENDINGS_BY_ROLE.get(role, _ENDINGS)
 }
-
-
-def split_words(name: str) -> list[str]:
-    """`unixReviewTime`, `unix_review_time` and `Unix review time` have the same words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def has_words(name: str, pattern: str) -> bool:
-    return bool(re.search(pattern, " ".join(split_words(name))))
 
 
 def classify_header(name: str) -> HeaderMeaning:

@@ -11,11 +11,10 @@ from typing import Any
 import polars as pl
 
 from whyldr.ingest.dataset import Layout
-from whyldr.ingest.readers import sizes
-from whyldr.ingest.readers.file_errors import FileSettingError
-from whyldr.ingest.readers.grids import HEAD_ROWS, Grid, HeaderScorer
-from whyldr.ingest.readers.spill import Spill
-from whyldr.ingest.readers.text import read_text_chunks
+from whyldr.ingest.errors import FileSettingError
+from whyldr.ingest.readers import files
+from whyldr.ingest.readers.files import read_text_chunks
+from whyldr.ingest.readers.grids import HEAD_ROWS, Grid, HeaderScorer, Spill
 
 DELIMITERS = (",", "\t", ";", "|")
 HEAD_CHARACTERS = 100_000
@@ -45,8 +44,8 @@ def read_delimited(path: Path, layout: Layout, score_header: HeaderScorer) -> Gr
         lines.append(batch_lines)
         widths.append(rows.str.count_matches("\0", literal=True) + 1)
         column_count = column_count or max(len(layout.columns), *widths.head(HEAD_ROWS))
-        sizes.check_shape(path, len(lines), column_count)
-        sizes.check_content(path, cell_count=len(rows) * column_count)
+        files.check_shape(path, len(lines), column_count)
+        files.check_content(path, cell_count=len(rows) * column_count)
         # One cell more than the first rows have takes whatever a longer row has left over.
         cells = rows.str.splitn("\0", column_count + 1).struct.unnest()
         spill.append_batch(cells.with_columns(cells[:, -1].str.strip_chars("\0")))
@@ -60,7 +59,7 @@ def _read_line_blocks(path: Path, layout: Layout) -> Iterator[str]:
     for chunk in chain(read_text_chunks(path, layout.encoding), [""]):
         start = max(len(text), HEAD_CHARACTERS)
         text += newline_decoder.decode(chunk, final=not chunk)
-        sizes.check_content(path, text_bytes=len(text))
+        files.check_content(path, text_bytes=len(text))
         if (end := text.rfind("\n", start) + 1 if chunk else len(text)) or not chunk:
             block, text = text[:end], text[end:]
             yield _normalize_mysql(block) if is_mysql else block
@@ -95,7 +94,7 @@ def _parse_batches(
     def open_block(block: str) -> io.StringIO:
         nonlocal has_escaped_quotes
         has_escaped_quotes |= "\\" in block and '\\"' in block  # a search for one character is far faster
-        sizes.check_content(path, cell_count=block.count(delimiter))
+        files.check_content(path, cell_count=block.count(delimiter))
         return io.StringIO(block.replace(delimiter, separator), newline="\n")
 
     csv.field_size_limit(MAX_FIELD_CHARACTERS)

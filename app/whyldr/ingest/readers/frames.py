@@ -5,9 +5,9 @@ from typing import Any
 import polars as pl
 
 from whyldr.errors import InvalidError
-from whyldr.ingest.readers.file_errors import FrameName
-from whyldr.ingest.readers.grids import Grid, flatten_frame, strip_regex_anchor
-from whyldr.ingest.readers.tables import Sheet
+from whyldr.ingest.errors import FrameName
+from whyldr.ingest.readers.grids import Grid, flatten_frame
+from whyldr.ingest.readers.tables import Sheet, build_sheet
 
 
 def open_frame(frame: Any, name: str) -> Sheet:
@@ -22,11 +22,11 @@ def open_frame(frame: Any, name: str) -> Sheet:
         cells = pl.DataFrame({str(index): _convert_column(frame.iloc[:, index]) for index in range(len(names))})
     else:
         raise InvalidError(f"{name}: expected a pandas or polars DataFrame, not {type(frame).__name__}.")
-    path, names = FrameName(name), list(map(strip_regex_anchor, names))
+    path = FrameName(name)
     grid = Grid(path, pl.int_range(len(cells), eager=True), cells.lazy(), names)
     if len(set(names)) == len(names):
         grid = flatten_frame(path, cells.rename(dict(zip(cells.columns, names, strict=True))).lazy(), first_line=0)
-    return Sheet(path, grid, grid.names or [], 0)
+    return build_sheet(grid, grid.names or [])
 
 
 def _convert_column(column: Any) -> pl.Series:

@@ -1,5 +1,8 @@
 """What every format is read as: a lazy grid of cells, with the line of every row."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,15 +10,60 @@ from pathlib import Path
 
 import polars as pl
 
-from whyldr.ingest.readers import sizes
-from whyldr.ingest.readers.file_errors import FileError
-from whyldr.ingest.readers.spill import Spill
+from whyldr import machine
+from whyldr.ingest.errors import FileError
+from whyldr.ingest.readers import files
 
 HEAD_ROWS = 50
+PART_BYTES = 2**24  # a scan holds about ten parts at once
+MEMORY_SHARE = 1 / 64  # of the machine's, for the first parts, which are not written
+_BYTES_PER_CELL = 16  # the view of a string, which `estimated_size` omits
 # A column named ELEMENT + "events." numbers the objects of the list `events`, and ELEMENT alone the records.
 ELEMENT = "\0element "
 
 HeaderScorer = Callable[[Sequence[str]], tuple[int, int]]
+
+
+class Spill:
+    """Batches of rows in temporary files, so that a text file is parsed once and need not fit in memory.
+
+    The files are deleted with this object, so it must outlive the result of `scan_rows`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._parts: list[pl.LazyFrame] = []
+        self._pending: list[pl.DataFrame] = []
+        self._pending_bytes = self._total_bytes = 0.0
+
+    def append_batch(self, batch: pl.DataFrame) -> None:
+        """Batches may differ in their columns."""
+        if self._pending_bytes > PART_BYTES:
+            part = pl.concat(self._pending, how="diagonal")
+            self._total_bytes += self._pending_bytes
+            is_held = self._total_bytes < MEMORY_SHARE * machine.memory()
+            self._parts.append(part.lazy() if is_held else self._write_part(part))
+            self._pending, self._pending_bytes = [], 0
+        self._pending.append(batch)
+        self._pending_bytes += batch.estimated_size() + batch.height * batch.width * _BYTES_PER_CELL
+
+    def scan_rows(self) -> pl.LazyFrame:
+        return pl.concat([*self._parts, pl.concat(self._pending, how="diagonal").lazy()], how="diagonal")
+
+    @cached_property
+    def _directory(self) -> Path:
+        directory = tempfile.mkdtemp(prefix="whyldr-")
+        weakref.finalize(self, shutil.rmtree, directory, ignore_errors=True)
+        return Path(directory)
+
+    def _write_part(self, part: pl.DataFrame) -> pl.LazyFrame:
+        try:
+            part_path = self._directory / f"{len(self._parts)}.arrow"
+            part.write_ipc(part_path, compression="lz4")
+        except (OSError, pl.exceptions.PolarsError) as error:
+            cause = f"cannot write a temporary copy: {error}. Set TMPDIR to a directory with more free space."
+            raise FileError(self._path, None, cause) from None
+        return pl.scan_ipc(part_path, glob=False)
 
 
 @dataclass(frozen=True)
@@ -42,7 +90,7 @@ class Grid:
         if step > 1:  # the concatenation copies each text, or it would keep the buffer of all its batch in memory
             query = query.gather_every(step).with_columns(pl.selectors.string() + "")
         row_count = len(range(start, len(self.lines), step))
-        sizes.check_content(self.path, row_count, row_count * len(indices), sum_text_bytes(self.path, query))
+        files.check_content(self.path, row_count, row_count * len(indices), sum_text_bytes(self.path, query))
         return collect_query(self.path, query).get_columns()
 
     def mark_filled_rows(self, first_column: int = 0) -> pl.Series:
@@ -87,11 +135,6 @@ def count_text_bytes(column: pl.Series) -> pl.Series:
     return pl.zeros(len(column), pl.Int64, eager=True)
 
 
-def strip_regex_anchor(name: str) -> str:
-    """polars takes a column name of the form ^…$ for a regular expression. Headers match without punctuation."""
-    return name.lstrip("^") if name.endswith("$") else name
-
-
 def flatten_frame(path: Path, cells: pl.LazyFrame, first_line: int) -> Grid:
     """As for JSON: a struct's fields get dotted names, and a list of structs gives a row for each."""
     cells = cells.with_row_index(ELEMENT, first_line)
@@ -99,7 +142,7 @@ def flatten_frame(path: Path, cells: pl.LazyFrame, first_line: int) -> Grid:
         name, dtype = nested
         if dtype == pl.List:
             lengths = cells.select(pl.selectors.by_name(name).list.len().cast(pl.Int64).fill_null(1).clip(1).sum())
-            sizes.check_shape(path, collect_query(path, lengths).item(), len(cells.collect_schema()))
+            files.check_shape(path, collect_query(path, lengths).item(), len(cells.collect_schema()))
             cells = cells.explode(name, empty_as_null=True, keep_nulls=True).with_row_index(f"{ELEMENT}{name}.")
         elif dtype == pl.Struct:
             cells = cells.unnest(name, separator=".")

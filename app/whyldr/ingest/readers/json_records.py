@@ -9,11 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from whyldr.ingest.readers import sizes
-from whyldr.ingest.readers.file_errors import FileError
-from whyldr.ingest.readers.grids import ELEMENT, Grid, build_named_grid
-from whyldr.ingest.readers.spill import Spill
-from whyldr.ingest.readers.text import read_text_chunks
+from whyldr.ingest.errors import FileError
+from whyldr.ingest.readers import files
+from whyldr.ingest.readers.files import read_text_chunks
+from whyldr.ingest.readers.grids import ELEMENT, Grid, Spill, build_named_grid
 
 _MAX_TOKEN_LENGTH = 16  # of a literal or an escape that the end of a chunk can cut
 _INFINITIES = {"Infinity": "inf", "-Infinity": "-inf"}  # NaN is how pandas writes a gap
@@ -35,8 +34,8 @@ def read_json(path: Path, encoding: str) -> Grid:
             batch = [(line, row) for line, record in records for row in flattener.expand_record(record)]
             keys |= dict.fromkeys(chain.from_iterable(row for _, row in batch))
             lines.append(pl.Series([line for line, _ in batch], dtype=pl.Int64))
-            sizes.check_shape(path, len(lines), len(keys))
-            sizes.check_content(path, cell_count=len(batch) * len(keys))
+            files.check_shape(path, len(lines), len(keys))
+            files.check_content(path, cell_count=len(batch) * len(keys))
             columns = {key: pl.Series([row.get(key) for _, row in batch], dtype=pl.String) for key in keys}
             # The extra column gives a batch of empty objects its number of rows.
             spill.append_batch(pl.DataFrame({"\0": lines[len(lines) - len(batch) :]} | columns))
@@ -60,7 +59,7 @@ class _RecordParser:
             self.text += chunk
             if len(self.text) >= retry_length or not chunk:
                 # Each value of a list is a cell.
-                sizes.check_content(self.path, self.text.count("{"), self.text.count(","), len(self.text))
+                files.check_content(self.path, self.text.count("{"), self.text.count(","), len(self.text))
                 yield list(self._parse_text(is_final=not chunk))
                 retry_length = 2 * len(self.text)
         if self.is_array and self.last_token != "]":
@@ -118,7 +117,7 @@ class _Flattener:
             return [row]
         self.copied_cell_count += len(children) * len(row)
         self.copied_text_bytes += len(children) * sum(map(len, filter(None, row.values())))
-        sizes.check_content(self.path, cell_count=self.copied_cell_count, text_bytes=self.copied_text_bytes)
+        files.check_content(self.path, cell_count=self.copied_cell_count, text_bytes=self.copied_text_bytes)
         return [row | child for child in children]
 
     def _flatten_object(self, record: dict[str, Any], prefix: str, row: Row) -> list[Row]:

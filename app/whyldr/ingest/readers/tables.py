@@ -2,23 +2,40 @@
 
 import operator
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
+import fastexcel
 import polars as pl
 
 from whyldr.ingest.dataset import Layout
-from whyldr.ingest.readers import sizes
-from whyldr.ingest.readers.file_errors import FileError, FileSettingError, FrameName, format_position
-from whyldr.ingest.readers.formats import check_format_keys, read_grid
-from whyldr.ingest.readers.grids import ELEMENT, HEAD_ROWS, Grid, collect_query, count_text_bytes, strip_regex_anchor
+from whyldr.ingest.errors import FileError, FileSettingError, FrameName, format_position
+from whyldr.ingest.readers import files
+from whyldr.ingest.readers.delimited import read_delimited
+from whyldr.ingest.readers.grids import ELEMENT, HEAD_ROWS, Grid, HeaderScorer, collect_query, count_text_bytes
+from whyldr.ingest.readers.json_records import read_json
+from whyldr.ingest.readers.parquet import read_parquet
+from whyldr.ingest.readers.workbooks import read_workbook
 from whyldr.schema.schema import normalize_text
 
 LINE = "\0line"  # no header can hold a NUL
 LIST_SEPARATORS = "|;,"
 _TYPE_SUFFIX = re.compile(r"(?i)(?<=.):((token|float)(_seq)?|int|long|double|string|boolean|date(time)?)$")
+_DECODE_ERRORS = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    LookupError,
+    ValueError,
+    RecursionError,
+    OSError,
+)
 
 
 @dataclass(frozen=True)
@@ -87,9 +104,42 @@ def open_sheet(path: Path, layout: Layout, expected: Collection[str]) -> Sheet:
         start = head.index(header) + 1
     while names and not names[-1].strip():
         names.pop()
-    bare_names = [strip_regex_anchor(_TYPE_SUFFIX.sub("", name)) for name in names]
+    return build_sheet(grid, names, start)
+
+
+def build_sheet(grid: Grid, names: list[str], start: int = 0) -> Sheet:
+    bare_names = [_TYPE_SUFFIX.sub("", name) for name in names]
+    # polars takes a column name of the form ^…$ for a regular expression. Headers match without punctuation.
+    bare_names = [name.lstrip("^") if name.endswith("$") else name for name in bare_names]
     sequences = [bare for bare, name in zip(bare_names, names, strict=True) if name == f"{bare}:token_seq"]
-    return Sheet(path, grid, bare_names, start, sequences)
+    return Sheet(grid.path, grid, bare_names, start, sequences)
+
+
+def check_format_keys(path: Path, layout: Layout) -> None:
+    """Refuses a key that has no effect on the file's format."""
+    suffix, text_keys = files.get_suffix(path), {"encoding", "delimiter", "quoting", "columns"}
+    keys_by_suffix = dict.fromkeys(files.WORKBOOKS, ("sheet", "columns")) | dict.fromkeys(
+        files.JSON_LINES, ("encoding",)
+    )
+    is_typed = isinstance(path, FrameName) or suffix == ".parquet"
+    valid_keys = set(() if is_typed else keys_by_suffix.get(suffix, text_keys))
+    if keys := layout.model_fields_set & {"sheet", *text_keys} - valid_keys:
+        raise FileError(path, None, f"`{min(keys)}` has no effect on this format. Remove it.")
+
+
+def read_grid(path: Path, layout: Layout, score_header: HeaderScorer) -> Grid:
+    """`score_header` says how much a row looks like the header, which settles the delimiter and the sheet."""
+    suffix = files.get_suffix(path)
+    try:
+        if suffix == ".parquet":
+            return read_parquet(path)
+        if suffix in files.WORKBOOKS:
+            return read_workbook(path, layout, score_header)
+    except _DECODE_ERRORS as error:
+        raise FileError(path, None, f"cannot read this as {suffix}: {str(error).partition('\n')[0]}") from None
+    if suffix in files.JSON_LINES:
+        return read_json(path, layout.encoding)
+    return read_delimited(path, layout, score_header)
 
 
 def read_table(sheet: Sheet, layout: Layout, columns: Sequence[str], notes: list[str]) -> Table:
@@ -238,4 +288,4 @@ def _check_exploded_size(table: Table) -> None:
         float((row_counts / lengths.get(column.name, 1) * count_text_bytes(column)).sum()) for column in columns
     )
     row_count = int(row_counts.sum())
-    sizes.check_content(table.path, row_count, row_count * len(columns), int(text_bytes))
+    files.check_content(table.path, row_count, row_count * len(columns), int(text_bytes))

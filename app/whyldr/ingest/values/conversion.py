@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from whyldr import limits
-from whyldr.errors import InvalidError
 from whyldr.ingest.dataset import Layout
-from whyldr.ingest.readers.file_errors import FileError, FileSettingError
+from whyldr.ingest.errors import FileError, FileSettingError
 from whyldr.ingest.readers.tables import LINE, Table
 from whyldr.schema.conditions import DATE, NUMBER, OPERATORS, Condition
-from whyldr.schema.schema import NodeType, normalize_text
 
 _BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 # What programs write for no number or time. As an id, each is an id.
@@ -32,27 +29,6 @@ _TIME_NORMALIZATIONS = (
     (r"\s*(Z|UTC|GMT)?\s*$", ""),
     (r"\s+([+-]\d\d:?\d\d)$", "$1"),
 )
-
-
-def parse_ids(table: Table, column: str, node: NodeType) -> pl.Series:
-    texts = table.rows[column]
-    # Any other id is valid and stays as it is.
-    suspects = texts if node.folded or node.integer else texts.filter(texts.str.len_bytes() > limits.ID_BYTES)
-    distinct_texts = suspects.unique().drop_nulls()
-    distinct_ids, errors = [], {}
-    for text in distinct_texts:
-        try:
-            distinct_ids.append(None if node.folded and not normalize_text(text) else node.clean_id(text))
-        except InvalidError as error:
-            errors[text] = str(error)
-    if errors:
-        row = texts.is_in(list(errors)).arg_true()[0]
-        raise FileError(table.path, table.rows[LINE][row], errors[texts[row]])
-    if node.folded:
-        folded_ids = pl.Series(distinct_ids, dtype=pl.String)
-        return texts if distinct_texts.equals(folded_ids) else texts.replace(distinct_texts, folded_ids)
-    table.note_rows(texts.str.strip_chars() != texts, f"kept the spaces around ids in {column!r}")
-    return texts
 
 
 def evaluate_condition(table: Table, condition: Condition) -> pl.Series:

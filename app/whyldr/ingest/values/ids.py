@@ -5,8 +5,12 @@ from decimal import Decimal
 
 import polars as pl
 
-from whyldr.ingest.readers.formats import WORKBOOKS, get_suffix
-from whyldr.ingest.readers.tables import Table
+from whyldr import limits
+from whyldr.errors import InvalidError
+from whyldr.ingest.errors import FileError
+from whyldr.ingest.readers.files import WORKBOOKS, get_suffix
+from whyldr.ingest.readers.tables import LINE, Table
+from whyldr.schema.schema import NodeType, normalize_text
 
 _PLACEHOLDER = (
     r"(?i)^([(<\[](not set|not provided|none|null|na|n/a|unknown|empty|blank|deleted)[)>\]]"
@@ -50,6 +54,27 @@ def clean_ids(table: Table, column: str) -> Table:
         table.notes.append(f"{table.path.name}: removed the '.0' that ends every id in {column!r}.")
         return replace(table, rows=table.rows.with_columns(texts.str.head(-2)))
     return table
+
+
+def parse_ids(table: Table, column: str, node: NodeType) -> pl.Series:
+    texts = table.rows[column]
+    # Any other id is valid and stays as it is.
+    suspects = texts if node.folded or node.integer else texts.filter(texts.str.len_bytes() > limits.ID_BYTES)
+    distinct_texts = suspects.unique().drop_nulls()
+    distinct_ids, errors = [], {}
+    for text in distinct_texts:
+        try:
+            distinct_ids.append(None if node.folded and not normalize_text(text) else node.clean_id(text))
+        except InvalidError as error:
+            errors[text] = str(error)
+    if errors:
+        row = texts.is_in(list(errors)).arg_true()[0]
+        raise FileError(table.path, table.rows[LINE][row], errors[texts[row]])
+    if node.folded:
+        folded_ids = pl.Series(distinct_ids, dtype=pl.String)
+        return texts if distinct_texts.equals(folded_ids) else texts.replace(distinct_texts, folded_ids)
+    table.note_rows(texts.str.strip_chars() != texts, f"kept the spaces around ids in {column!r}")
+    return texts
 
 
 def _is_float_text(digits: str) -> bool:

@@ -3,26 +3,12 @@
 import polars as pl
 
 from whyldr.errors import InvalidError
-from whyldr.ingest.dataset import DEFAULT_BOUNDS, Edges
-from whyldr.ingest.readers.file_errors import FileSettingError
+from whyldr.events.ratings import UNRATED, infer_bounds
+from whyldr.ingest.dataset import Edges
+from whyldr.ingest.errors import FileSettingError
 from whyldr.ingest.readers.tables import Table
 from whyldr.ingest.values import conversion as values
 from whyldr.schema.schema import RatingScale
-
-USUAL_MAXIMUMS = (1, 5, 10, 20, 100)
-MIN_COVERED_SHARE = 0.9  # so that a mistyped 50 is refused, and does not stretch a scale of 5
-UNRATED = -1
-
-
-def infer_bounds(ratings: pl.Series) -> tuple[float, float]:
-    """The smallest usual scale that covers nearly all of the `ratings`."""
-    ratings = ratings.drop_nulls()
-    if ratings.is_empty():
-        return DEFAULT_BOUNDS
-    fitting = (top for top in USUAL_MAXIMUMS if (ratings.abs() <= top).sum() >= MIN_COVERED_SHARE * len(ratings))
-    maximum = next(fitting, USUAL_MAXIMUMS[-1])
-    is_signed = ((ratings < 0) & ((ratings != UNRATED) | (maximum == 1))).any()
-    return -maximum if is_signed else 0, maximum
 
 
 def parse_ratings(table: Table, column: str, edges: Edges, known: RatingScale | None) -> tuple[pl.Series, RatingScale]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from whyldr.ingest.inference.headers import has_words
 from whyldr.ingest.readers.tables import LINE, Table
 from whyldr.ingest.values import conversion as values
+from whyldr.schema.vocabulary import has_words
 
 VOID_WORDS = r"\b(refund(ed)?|void(ed)?|cancel(l?ed|lation)?|return(ed)?|failed|declined|rejected|chargeback)\b"
 VALID_WORDS = r"\b(paid|completed?|fulfilled|delivered|shipped)\b"

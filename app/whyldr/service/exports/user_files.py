@@ -8,7 +8,7 @@ import polars as pl
 from whyldr.errors import InvalidError
 from whyldr.ingest.dataset import Layout
 from whyldr.ingest.inference.headers import classify_header
-from whyldr.ingest.readers import formats, grids
+from whyldr.ingest.readers import files, grids, tables
 
 GENERIC_HEADERS = ("id", "ids", "email", "emailaddress")
 
@@ -31,8 +31,8 @@ def read_user_ids(path: Path, is_known: Callable[[str], bool]) -> list[str]:
         is_user_header = classify_header(cells[0]).role == "user"
         return known_count > 0, is_user_header, known_count + is_header(cells[0])
 
-    is_table = formats.get_suffix(path) in formats.SUFFIXES  # in plain text, a comma is part of the id
-    grid = formats.read_grid(path, Layout(file=path.name, delimiter=None if is_table else "\t"), score_cells)
+    is_table = files.get_suffix(path) in files.SUFFIXES  # in plain text, a comma is part of the id
+    grid = tables.read_grid(path, Layout(file=path.name, delimiter=None if is_table else "\t"), score_cells)
     raw_cells = pl.DataFrame(grid.read_columns(range(len(grid.dtypes))))
     cells = raw_cells.select((~pl.selectors.nested()).cast(pl.String).fill_null(""))
     columns = [column.to_list() for column in cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))]
