@@ -20,7 +20,7 @@ from whyldr.service.inspection import browser_links, schema_summary, status
 from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
 from whyldr.service.jobs import background, trainer
 from whyldr.service.serving.requests import Body, Number, Text
-from whyldr.service.versions import comparison, registry
+from whyldr.service.versions import comparison, registry, retention
 from whyldr.store.records import jobs, metadata, models
 
 router = APIRouter(
@@ -121,7 +121,7 @@ def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
     """Makes a new version with these α, and activates it. Later trainings keep them until they are cleared."""
     version = registry.save_weights(service.database, body.weights, body.model)
     service.reload_model()
-    registry.prune_versions(service.database, service.settings)
+    retention.prune_versions(service.database, service.settings)
     return answers.Weights(model=version.version, weights=version.get_weights())
 
 
