@@ -19,6 +19,10 @@ class NotFoundError(WhyldrError):
     """The thing named does not exist."""
 
 
+class ForbiddenError(WhyldrError):
+    """The caller's key does not allow it."""
+
+
 class ConflictError(WhyldrError):
     """The request is sound, but the store's state does not allow it."""
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import polars as pl
 import pytest
-from whyldr.api.answers import Ranking
+from support.lists import check_answer
 from whyldr.metapath import cypher, parser
 from whyldr.store.records import metadata
 
@@ -24,10 +24,11 @@ def seen(sample, user=USER):
 
 
 def test_a_long_list_is_the_catalogue_less_what_the_user_has(sample, served):
-    answer = Ranking(**served.get(LIST, params={"n": 1000}).json())
-    assert (answer.user, answer.source, answer.model) == (USER, "personal", 1)
-    assert {item.id for item in answer.items} == graph_ids(sample, "MATCH (a:Artist) RETURN a.id AS id") - seen(sample)
-    assert [(-item.score, item.id) for item in answer.items] == sorted((-item.score, item.id) for item in answer.items)
+    answer = check_answer(served.get(LIST, params={"n": 1000}).json())
+    assert (answer["user"], answer["source"], answer["model"]) == (USER, "personal", 1)
+    keys = [(-item["score"], item["id"]) for item in answer["items"]]
+    assert {id for _, id in keys} == graph_ids(sample, "MATCH (a:Artist) RETURN a.id AS id") - seen(sample)
+    assert keys == sorted(keys)
 
 
 def test_stored_pages_and_computed_ones_are_one_list(served):
@@ -119,16 +120,16 @@ def explained(client):
 def test_contributions_sum_to_the_score_and_every_path_exists(sample, served):
     schema, checked = metadata.read_state(sample.database).schema, set()
     for answer in explained(served.admin):
-        for item in Ranking(**answer).items:
-            assert sum(why.contribution for why in item.why) == pytest.approx(item.score, abs=1e-5)
-            paths = [path for why in item.why for path in why.paths]
-            assert bool(paths) == ("/browser/?" in (item.browser or ""))
-            assert paths or all(why.component.startswith(("popular", "factors")) for why in item.why)
+        for item in check_answer(answer)["items"]:
+            assert sum(why["contribution"] for why in item["why"]) == pytest.approx(item["score"], abs=1e-5)
+            paths = [path for why in item["why"] for path in why["paths"]]
+            assert bool(paths) == ("/browser/?" in item.get("browser", ""))
+            assert paths or all(why["component"].startswith(("popular", "factors")) for why in item["why"])
             for path in paths:
-                assert path.nodes[-1].id == item.id and item.name in path.sentence
-                steps = parser.parse_metapath(path.metapath, schema)
-                for step, link, start, end in zip(steps, path.links, path.nodes, path.nodes[1:], strict=False):
-                    checked.add((step, start.id, end.id, link.walks))
+                nodes, steps = path["nodes"], parser.parse_metapath(path["metapath"], schema)
+                assert nodes[-1]["id"] == item["id"] and item["name"] in path["sentence"]
+                for step, link, start, end in zip(steps, path["links"], nodes, nodes[1:], strict=False):
+                    checked.add((step, start["id"], end["id"], link["walks"]))
     assert len(checked) > 100
     for step, start, end, walks in checked:
         rows = sample.database.query(cypher.whole_path((step,), schema, "n0.id = $start"), start=start)

@@ -8,8 +8,8 @@ from itertools import pairwise
 import polars as pl
 import pytest
 import whyldr
+from support.lists import check_answer
 from support.processes import Store, approximate_scores
-from whyldr.api.answers import Ranking
 
 DEPARTMENTS = ["garden", "kitchen", "music", "sport"]
 USER_COUNT, PRODUCT_COUNT, DAY_COUNT = 240, 30, 360  # the products of each department
@@ -96,7 +96,7 @@ def server(shop):
 
 def get_answer(client, path, /, **options):
     answer = client.get(path, params=options).raise_for_status().json()
-    Ranking.model_validate(answer)
+    check_answer(answer)
     return answer
 
 

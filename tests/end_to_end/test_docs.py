@@ -7,10 +7,10 @@ import pytest
 import typer
 from support.processes import ROOT, serving
 from whyldr import limits
-from whyldr.api.answers import Reason
 from whyldr.api.app import routes
 from whyldr.cli.commands import app
 from whyldr.components import METHODS
+from whyldr.lists.answers import ReasonKind
 from whyldr.lists.options import ListOptions
 from whyldr.settings import Settings
 
@@ -47,7 +47,7 @@ def test_every_command_and_option_is_documented():
 
 
 def test_every_list_option_and_reason_kind_is_documented():
-    names = [*ListOptions.model_fields, *get_args(Reason.model_fields["kind"].annotation)]
+    names = [*ListOptions.model_fields, *get_args(ReasonKind.__value__)]
     first_cells = "".join(re.findall(r"^\| ([^|]+)", MANUAL, re.M))
     assert [name for name in names if f"`{name}`" not in first_cells] == []
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -12,50 +13,20 @@ import whyldr
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from support.films import GENRES, VISIBLE_FILMS
 from support.graphs import DAY, START_TIME
+from support.lists import Site, apply_changes, list_ids
 from whyldr import InvalidError, NotFoundError
 from whyldr.graph.changes import Change
+from whyldr.graph.nodes import PropertyColumn
+from whyldr.graph.query import VISITOR_ROW, Query
 from whyldr.learning import presets
 from whyldr.lists.frames import build_user_lists
 from whyldr.lists.options import ListOptions
-from whyldr.lists.recommender import Recommender
+from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.model.assembly import fit_model
 from whyldr.model.records import ComponentRecord
 
-DATASET = """
-types = { User = "U", Film = "R", Genre = "G" }
-recommend = { target = ["User-[RATED]-Film"] }
-edges = [
-    { file = "ratings", relation = "RATED", from = "User:user", to = "Film:film", rating = "rating" },
-    { file = "films", relation = "IN", from = "Film:id", to = "Genre:genre" },
-]
-
-[[nodes]]
-file = "films"
-id = "Film:id"
-name = "title"
-text = []
-properties = { year = "number", studio = "text", sold_out = "boolean", hidden = "boolean", released = "date" }
-"""
-GENRES = ("comedy", "horror", "western", "musical", "noir", "war")
-FILMS = pl.DataFrame(
-    [
-        {
-            "id": f"{genre}-{index}",
-            "title": f"The {genre} number {index}" + " and its long subtitle" * 9 * (index < 5),
-            "genre": genre,
-            "year": 1990 + index if index % 7 else None,
-            "studio": ("Acme", "Big Pictures", None)[index % 3],
-            "sold_out": (True, False, False, None)[index % 4],
-            "hidden": index == 19,
-            "released": datetime(2020, 1, 1 + index, tzinfo=UTC),
-        }
-        for genre in GENRES
-        for index in range(20)
-    ]
-    + [{"id": "a-film-with-no-links"}]
-)
-VISIBLE_FILMS = FILMS.filter(pl.col("hidden").ne_missing(True))
 OPERATORS = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -66,37 +37,12 @@ OPERATORS = {
 }
 
 
-@pytest.fixture(scope="module")
-def ratings():
-    """Each user likes a genre and, less so, the next. They dislike a third, and are neutral on a fourth."""
-    random, rows = np.random.default_rng(0), [("newcomer", "noir-3", 5)]
-    for user in range(180):
-        for shift, rating, count in ((0, 5, 7), (1, 4, 2), (3, 1, 2), (4, 3, 1)):
-            genre = GENRES[(user + shift) % 6]
-            rows += [(f"u{user}", f"{genre}-{index}", rating) for index in random.choice(20, count, replace=False)]
-    return pl.DataFrame(rows, ["user", "film", "rating"], orient="row")
-
-
-@pytest.fixture(scope="module")
-def model(ratings, tmp_path_factory):
-    (path := tmp_path_factory.mktemp("films") / "dataset.toml").write_text(DATASET)
-    return whyldr.train_model(whyldr.read_dataset(path, tables={"ratings": ratings, "films": FILMS}))
-
-
-def list_ids(answer):
-    return [item["id"] for item in answer["items"]]
-
-
 def count_genres(frame):
     return Counter(item.split("-")[0] for item in frame["item"])
 
 
-def apply_changes(recommender, *changes):
-    recommender.apply_log([(recommender.graph.position + 1, changes)])
-
-
 def test_reasons_are_short_and_cite_only_users_likes(model, ratings):
-    recommender, kinds = Recommender(model), Counter()
+    recommender, kinds = Site(model), Counter()
     for user in (f"u{index}" for index in range(30)):
         liked = ratings.filter(pl.col("rating") >= 4, user=user)["film"].to_list()
         for item in recommender.recommend_items(user, ListOptions(reason=True))["items"]:
@@ -116,12 +62,14 @@ def test_reasons_are_short_and_cite_only_users_likes(model, ratings):
 def test_cited_item_raises_the_score(model, name):
     component = presets.parse_component(name, model.graph.schema)
     record = ComponentRecord.describe(component, alpha=1, kept=True, reason="")
-    recommender, cited_count = Recommender(fit_model(model.graph, model.config, [record], {})), 0
+    recommender, cited_count = Site(fit_model(model.graph, model.config, [record], {})), 0
     scorer, find_row = recommender.model.terms["items"][0].scorer, partial(recommender.catalog.find_row, "Film")
     history = ["noir-7", "noir-3", "war-2", "comedy-1"]
 
     def compute_score(own_ids, id):
-        query = recommender.build_query(None, {"Film": list(map(find_row, own_ids))})
+        query = Query(
+            recommender.graph, "User", np.array([VISITOR_ROW], np.int32), {"Film": list(map(find_row, own_ids))}
+        )
         return scorer.score_candidates(query, np.array([find_row(id)], np.int32)).item()
 
     for item in recommender.recommend_items(None, ListOptions(n=30, reason=True), items=history)["items"]:
@@ -133,7 +81,7 @@ def test_cited_item_raises_the_score(model, name):
 
 def test_model_of_neighbors_alone_cites_the_users_items(model, ratings):
     record = ComponentRecord.describe(presets.parse_component("peers:UR", model.graph.schema), alpha=1)
-    recommender = Recommender(fit_model(model.graph, model.config, [record], {}))
+    recommender = Site(fit_model(model.graph, model.config, [record], {}))
     reasons = [item["reason"] for item in recommender.recommend_items("u0", ListOptions(n=5, reason=True))["items"]]
     assert {reason["kind"] for reason in reasons} == {"item"}
     liked_ids = set(ratings.filter(pl.col("rating") >= 4, user="u0")["film"])
@@ -156,7 +104,7 @@ def test_reasons_do_not_claim_a_like_that_was_not_given(model):
 
 @pytest.mark.parametrize("user", ["u0", "newcomer", "unknown"])
 def test_contributions_sum_to_score(model, user):
-    items = Recommender(model).recommend_items(user, ListOptions(n=200, explain=True))["items"]
+    items = Site(model).recommend_items(user, ListOptions(n=200, explain=True))["items"]
     sums = [sum(entry["contribution"] for entry in item["why"]) for item in items]
     assert len(items) > 100 and sums == pytest.approx([item["score"] for item in items], abs=1e-4)
 
@@ -182,6 +130,9 @@ def assert_filter_matches(model, options, expression):
         ({"where": "studio = Big Pictures"}, pl.col("studio") == "Big Pictures"),
         ({"where": "studio == 'Acme'"}, pl.col("studio") == "Acme"),
         ({"where": "studio != Acme"}, pl.col("studio") != "Acme"),
+        ({"where": "studio != Acme and year < 1995"}, (pl.col("studio") != "Acme") & (pl.col("year") < 1995)),
+        ({"where": "studio = Acme'"}, False),
+        ({"where": 'studio = "Big Pictures" && year > 2000'}, (pl.col("studio") > "B") & (pl.col("year") > 2000)),
         ({"where": "studio != Unknown"}, pl.col("studio").is_not_null()),
         ({"where": "studio = Unknown"}, False),
         ({"where": "sold_out = False"}, ~pl.col("sold_out")),
@@ -212,6 +163,7 @@ def test_item_without_property_fails_every_comparison(model, symbol):
         ({"where": "yaer > 3"}, InvalidError, "Did you mean 'year'"),
         ({"where": "year"}, InvalidError, "write a column"),
         ({"where": "year => 3"}, InvalidError, "write a column"),
+        ({"where": "year = 1 or year = 2"}, InvalidError, "only by `and`"),
         ({"where": "year = recent"}, InvalidError, "holds number values"),
         ({"where": "year != nan"}, InvalidError, "holds number values"),
         ({"where": "studio > 3"}, InvalidError, "holds text values"),
@@ -244,7 +196,7 @@ def test_any_condition_filters_or_is_refused(model, name, symbol, value):
 
 
 def test_changed_properties_are_filtered_at_once(model):
-    recommender, options = Recommender(model), ListOptions(where=["year > 2050"])
+    recommender, options = Site(model), ListOptions(where=["year > 2050"])
     assert list_ids(recommender.list_trending(options)) == []
     properties = [{"year": 2060}, {"year": 2060, "hidden": True}, {"year": 2060, "hidden": False}, {"year": 2070}]
     ids = ["war-1", "war-2", "war-19", "new"]
@@ -259,10 +211,29 @@ def test_fields_are_typed_columns(model):
     assert model.list_trending_items(candidates=[], fields=names).select(names).schema == actual.schema
 
 
+@pytest.mark.parametrize("number", [2**53 + 1, 2**63 - 2, -(2**62) - 1])
+def test_large_integers_stay_exact(model, number, tmp_path):
+    table, find_row = model.graph.nodes["Film"], model.graph.nodes["Film"].ids.find_row
+    codes = [None] * len(table.ids)
+    codes[find_row("war-1")], codes[find_row("war-2")] = number, number + 1
+    nodes = model.graph.nodes | {"Film": replace(table, properties={"code": PropertyColumn.encode(codes)})}
+    whyldr.save_model(replace(model, graph=replace(model.graph, nodes=nodes)), tmp_path / "model")
+    site = Site(whyldr.load_model(tmp_path / "model"))
+    apply_changes(site, Change("nodes", "Film", {"id": ["war-3"], "properties": [{"code": number - 1}]}))
+    for symbol, compare in OPERATORS.items():
+        request = ListRequest(ListKind.ITEMS, ListOptions(where=[f"code {symbol} {number}"], fields=["code"]))
+        expected = [code for code in (number - 1, number, number + 1) if compare(code, number)]
+        assert sorted(build_user_lists(site, request, ["unknown"])["code"]) == expected
+
+
 def test_fields_hold_changed_properties(model):
-    recommender, properties = Recommender(model), {"year": 2000.5, "released": "2021-02-03"}
+    recommender, properties = Site(model), {"year": 2000.5, "released": "2021-02-03"}
     apply_changes(recommender, Change("nodes", "Film", {"id": ["war-1"], "properties": [properties]}))
-    frame = build_user_lists(recommender, ["unknown"], ListOptions(candidates=["war-1"], fields=list(properties)))
+    frame = build_user_lists(
+        recommender,
+        ListRequest(ListKind.ITEMS, ListOptions(candidates=["war-1"], fields=list(properties))),
+        ["unknown"],
+    )
     assert frame.select(list(properties)).rows() == [(2000.5, datetime(2021, 2, 3, tzinfo=UTC))]
 
 
@@ -285,7 +256,7 @@ def test_diversity_adds_genres_and_changes_no_score(model):
 
 
 def test_new_item_gets_reserved_position_before_retraining(model):
-    recommender = Recommender(model)
+    recommender = Site(model)
     links = {"source": ["sequel", "other sequel"], "target": ["comedy", "noir"]}
     apply_changes(recommender, Change("edges", "Film-[IN]->Genre", links))
     for user, expected in (("u0", "sequel"), ("u4", "other sequel")):
@@ -320,7 +291,7 @@ def test_complement_is_not_the_bestseller():
 
 
 def test_source_is_personal_only_with_evidence(model):
-    recommender, options = Recommender(model), ListOptions()
+    recommender, options = Site(model), ListOptions()
     apply_changes(recommender, Change("nodes", "User", {"id": ["unlinked"], "properties": [{}]}))
     personal = [
         recommender.recommend_items("u0", options),
@@ -345,7 +316,7 @@ def test_visitors_tag_gives_tagged_items_or_popular_source(preset):
     model = whyldr.train_model(
         whyldr.read_frame(pl.DataFrame(rows, ["user", "item", "tag"], orient="row")), preset=preset
     )
-    answer = Recommender(model).recommend_items(None, ListOptions(n=3), tags=["horror"])
+    answer = Site(model).recommend_items(None, ListOptions(n=3), tags=["horror"])
     assert all(item["score"] > 0 for item in answer["items"])
     assert answer["source"] == "popular" or all(id.startswith("horror") for id in list_ids(answer))
 

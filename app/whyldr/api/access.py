@@ -9,7 +9,8 @@ from starlette.types import Scope
 
 class Access(Enum):
     OPEN = auto()
-    PUBLIC = auto()  # open under `--public`; the route must apply whyldr.api.privacy to a request with no key
+    PUBLIC = auto()  # open under `--public`, within what lists/access.py allows
+    DEMO = auto()  # likewise under `whyldr demo`
     KEY = auto()
 
 

@@ -8,12 +8,14 @@ from pydantic import Field
 
 from whyldr import limits
 from whyldr.api import admin_answers as answers
-from whyldr.api.answers import Ranking, problems, sent
+from whyldr.api.answers import problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.components import METHODS
 from whyldr.errors import InvalidError
 from whyldr.learning import presets
+from whyldr.lists.answers import Answer
 from whyldr.lists.options import Id, ListOptions
+from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.metapath import parser
 from whyldr.model.records import Preset
 from whyldr.service.inspection import browser_links, schema_summary, status
@@ -131,10 +133,14 @@ def clear_weights(service: Served) -> answers.QueuedJob:
     return answers.QueuedJob(job=service.submit_job(trainer.TrainingRequest(cause="clear weights", clear_weights=True)))
 
 
-@router.post("/preview/weights", response_model=Ranking)
+@router.post("/preview/weights", response_model=Answer)
 def preview_weights(body: WeightsPreview, service: Served) -> Response:
     """A user's list under other α. Changes nothing."""
-    return sent(service.recommender.replace_weights(body.weights).recommend_items(body.user, body, reveal=True))
+    return sent(
+        service.recommender.replace_weights(body.weights).answer(
+            ListRequest(ListKind.ITEMS, body, body.user, reveal=True)
+        )
+    )
 
 
 @router.post("/train", status_code=202)

@@ -11,29 +11,27 @@ from functools import partial
 from importlib.metadata import version
 
 import prometheus_client as prometheus
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.applications import FastAPI
-from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute, request_response
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from whyldr.api import admin, console, data, experiments, lists, metrics, overview, scenarios
 from whyldr.api.access import Access, get_endpoint, set_access
-from whyldr.api.answers import problem, problems
+from whyldr.api.answers import problems
 from whyldr.api.common import KEYED, Served
-from whyldr.api.guard import TOO_LARGE, Guard
+from whyldr.api.errors import EXPECTED_ERRORS, handle_error
+from whyldr.api.guard import Guard
 from whyldr.api.large_requests import offload_large_requests
 from whyldr.api.outages import call_while_reachable, require_neo4j
-from whyldr.errors import ConflictError, DamagedFilesError, InvalidError, NotFoundError, UnavailableError, WhyldrError
+from whyldr.errors import WhyldrError
 from whyldr.service import logs
 from whyldr.service.serving.runtime import Service
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 
-_STATUS = {DamagedFilesError: 503, InvalidError: 422, NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 # A thread's longest turn with the GIL. The event loop waits for several turns in each request.
 GIL_SWITCH_INTERVAL_SECONDS = 0.0005
 probes = APIRouter(tags=["Probes"])
@@ -77,7 +75,7 @@ def routes() -> FastAPI:
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=_lifespan,
-        exception_handlers=dict.fromkeys([WhyldrError, RequestValidationError, HTTPException, 500], _refused),
+        exception_handlers=dict.fromkeys([*EXPECTED_ERRORS, 500], handle_error),
     )
     for route in app.routes:  # so far, only the API's manual
         set_access(Access.OPEN)(get_endpoint(route))
@@ -116,26 +114,6 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.service = Service(app.state.settings, database)
         with app.state.service.running():
             yield
-
-
-async def _refused(request: Request, error: Exception) -> Response:
-    if isinstance(error, WhyldrError):
-        return problem(_STATUS[type(error)], str(error), **error.details)
-    if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        location, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
-        names = location[1:] if location[:1] in (("body",), ("query",), ("path",)) else location
-        subject = ".".join(map(str, names)) or ("The body" if location[:1] == ("body",) else "The query")
-        return problem(422, f"{subject}: {message}{'' if message.endswith(('.', '?')) else '.'}")
-    if isinstance(error, HTTPException):
-        is_body_limit = error.detail == "Content Too Large"  # Starlette's, which does not name the limit
-        response = problem(error.status_code, TOO_LARGE if is_body_limit else error.detail)
-        if error.status_code == 405:  # Starlette names the methods of one route only
-            path = getattr(request.scope.get("route"), "path_format", request.scope["path"])
-            routes = [route for route in request.app.routes if getattr(route, "path_format", None) == path]
-            response.headers["Allow"] = ", ".join(sorted({method for route in routes for method in route.methods}))
-        return response
-    return problem(500, "whyldr failed unexpectedly. Its log has the cause.")
 
 
 def _end_with(parent: multiprocessing.process.BaseProcess) -> None:

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 from pydantic import FailFast, Field
-from starlette.exceptions import HTTPException
 
 from whyldr import limits
 from whyldr.api.answers import Labelled, Written, problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.errors import WhyldrError
-from whyldr.ownership import get_personal_labels
+from whyldr.lists.access import get_property_role, require_role
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import BatchNode, Edge, Node, Pair, Post, TaggedPost
 from whyldr.service.users import users
@@ -67,8 +66,7 @@ def get_node(request: Request, label: Segment, id: Segment, service: Served) -> 
     """A node's name and properties, as stored. Users, and what they own, need the admin key."""
     schema = metadata.read_state(service.database).require_schema()
     node_type = schema.get_plain_type(label)
-    if label in get_personal_labels(schema) and request["role"] != "admin":
-        raise HTTPException(403, f"{label} nodes are personal, so this needs the admin key. `whyldr keys` prints it.")
+    require_role(request["role"], get_property_role(schema, label), f"Reading a {label} node")
     return sent(read_node(service.database, node_type, node_type.clean_id(id)))
 
 

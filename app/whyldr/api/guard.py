@@ -6,33 +6,48 @@ import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from fastapi import Request
+from fastapi.routing import APIRoute
 from starlette.applications import Starlette
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.responses import RedirectResponse, Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import RedirectResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyldr import limits
 from whyldr.api import metrics
 from whyldr.api.access import Access, get_access
 from whyldr.api.answers import problem
-from whyldr.api.direct_dispatch import DirectDispatcher
+from whyldr.api.direct_routes import DirectRoute
+from whyldr.api.errors import TOO_LARGE, build_error_response
 from whyldr.api.serving import normalize_prefix
+from whyldr.errors import ForbiddenError
+from whyldr.lists.access import require_role
+from whyldr.lists.requests import Role
 from whyldr.settings import Settings
 
-TOO_LARGE = f"A request's body may have at most {limits.BODY_BYTES:,} bytes. Send smaller batches."
+CORS_MAX_AGE_SECONDS = 7_200  # the most that Chromium accepts
 
 
 class Guard:
-    """Sets `scope["role"]` to "admin", "api" or None."""
+    """Sets `scope["role"]`, and passes the request to its route."""
 
     def __init__(self, app: Starlette, settings: Settings) -> None:
-        self.app, self.dispatcher = app, DirectDispatcher(app, RequestBodyLimitMiddleware(app, limits.BODY_BYTES))
-        self.keys = {role: settings.key(role).encode() for role in ("admin", "api")}
-        self.keyless_access = (Access.OPEN, Access.PUBLIC) if settings.public else (Access.OPEN,)
+        self.app = app
+        self.keys = {Role.ADMIN: settings.key("admin").encode(), Role.API: settings.key("api").encode()}
+        self.keyless_role = Role.DEMO if settings.demo else Role.PUBLIC
+        self.public_access = (
+            {Access.PUBLIC, Access.DEMO} if settings.demo else {Access.PUBLIC} if settings.public else ()
+        )
         self.prefix = normalize_prefix(settings.path_prefix)
         allowed_hosts = {name.strip().lower() for name in settings.allowed_hosts.split(",") if name.strip()}
         self.checks_host = is_loopback(settings.host) or bool(allowed_hosts)
         self.hosts = {*allowed_hosts, settings.host.lower()}
+        self.direct_routes: dict[str, list[DirectRoute]] = {}  # by method, in the router's order
+        for route in app.routes:
+            if isinstance(route, APIRoute) and hasattr(route.endpoint, "is_direct"):
+                (method,) = route.methods - {"HEAD"}
+                self.direct_routes.setdefault(method, []).append(DirectRoute(route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -45,14 +60,13 @@ class Guard:
             await send(message)
 
         try:
-            app = self._check_request(scope) or self.dispatcher
-            await app(scope, receive, send_and_record_status)
+            await self._choose_application(scope)(scope, receive, send_and_record_status)
         finally:
             route_name = getattr(scope.get("route"), "name", "other")
             metrics.latency(route_name, status).observe(time.perf_counter() - start_time)
 
-    def _check_request(self, scope: Scope) -> Response | None:
-        """The response to a request that must not reach a route."""
+    def _choose_application(self, scope: Scope) -> ASGIApp:
+        """What answers the request: its route, or a refusal."""
         headers = dict(scope["headers"])
         if self.checks_host:
             name, is_local = _parse_host(headers.get(b"host", b""))
@@ -69,21 +83,44 @@ class Guard:
                 path = path.removeprefix(prefix)
         scope["root_path"], scope["path"] = prefix, prefix + path
         role = scope["role"] = self._get_role(headers.get(b"authorization", b""))
-        if role != "admin" and path.startswith("/admin/"):
-            message = "This needs the admin key, as `Authorization: Bearer KEY`. `whyldr keys` prints it."
-            return problem(403 if role else 401, message)
-        if not role and get_access(self.app.routes, scope) not in self.keyless_access:
-            return problem(401, "This needs the API key, as `Authorization: Bearer KEY`. `whyldr keys` prints it.")
-        # Starlette would refuse a declared length too, but in plain text that does not name the limit.
-        return problem(413, TOO_LARGE) if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES else None
+        application, is_public = self._find_route(scope, path), False
+        if role < Role.API:
+            is_preflight = scope["method"] == "OPTIONS" and b"origin" in headers
+            method = headers.get(b"access-control-request-method", b"").decode("latin-1") if is_preflight else ""
+            routes = [scope["route"]] if "route" in scope else self.app.routes
+            access = get_access(routes, {**scope, "method": method or scope["method"]})
+            is_public = access in self.public_access
+        try:
+            if path.startswith("/admin/"):
+                require_role(role, Role.ADMIN, "This")
+            if role < Role.API and not is_public and access is not Access.OPEN:
+                require_role(role, Role.API, "This")
+        except ForbiddenError as error:
+            return build_error_response(Request(scope), error)
+        max_bytes = limits.BODY_BYTES if role >= Role.API else limits.KEYLESS_BODY_BYTES
+        if b"transfer-encoding" in headers:
+            application = RequestBodyLimitMiddleware(application, max_bytes)
+        elif int(headers.get(b"content-length", 0)) > max_bytes:
+            application = problem(413, TOO_LARGE)
+        if not is_public:
+            return application
+        # A page may not send a key, so `Authorization` is no allowed header.
+        return CORSMiddleware(application, ["*"], ["GET", "POST"], max_age=CORS_MAX_AGE_SECONDS)
 
-    def _get_role(self, authorization: bytes) -> str | None:
+    def _find_route(self, scope: Scope, path: str) -> ASGIApp:
+        for direct_route in self.direct_routes.get(scope["method"], ()):
+            if match := direct_route.route.path_regex.match(path):
+                scope["app"], scope["route"], scope["path_params"] = self.app, direct_route.route, match.groupdict()
+                return direct_route
+        return self.app
+
+    def _get_role(self, authorization: bytes) -> Role:
         scheme, _, key = authorization.partition(b" ")
         if scheme.lower() == b"bearer":
             for role, expected_key in self.keys.items():
                 if hmac.compare_digest(key.strip(), expected_key):
                     return role
-        return None
+        return self.keyless_role
 
 
 def is_loopback(host: str) -> bool:

@@ -1,30 +1,32 @@
-"""Routes that give lists."""
+"""Routes that give lists. lists/access.py decides what each caller may see of them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.responses import StreamingResponse
 
-from whyldr.api import metrics, privacy
+from whyldr import limits
+from whyldr.api import metrics
 from whyldr.api.access import Access, set_access
-from whyldr.api.answers import Ranking, Rankings, problems, sent
+from whyldr.api.answers import problems, sent
 from whyldr.api.common import Segment, Served
-from whyldr.lists.options import Id, ListOptions
-from whyldr.lists.recommender import Answer
+from whyldr.api.direct_routes import call_directly
+from whyldr.lists.answers import Answer
+from whyldr.lists.options import Id, Ids, ListOptions
+from whyldr.lists.requests import ListKind, ListRequest, Role
 from whyldr.service.inspection.browser_links import add_browser_links
-from whyldr.service.serving.requests import Batch, Text, Visitor
+from whyldr.service.serving.requests import Text
 from whyldr.service.serving.runtime import Service
 
-router = APIRouter(tags=["Lists"], responses=problems(400, 401, 404, 413, 422, 503))
-_KEYED: dict[str, Any] = {"response_model": Ranking, "openapi_extra": {"security": [{"HTTPBearer": []}]}}
-_PUBLIC: dict[str, Any] = {"response_model": Ranking, "openapi_extra": {"security": [{"HTTPBearer": []}, {}]}}
+router = APIRouter(tags=["Lists"], responses=problems(400, 401, 403, 404, 413, 422, 503))
+_KEYED: dict[str, Any] = {"response_model": Answer, "openapi_extra": {"security": [{"HTTPBearer": []}]}}
+_PUBLIC: dict[str, Any] = {"response_model": Answer, "openapi_extra": {"security": [{"HTTPBearer": []}, {}]}}
+_SLOW_KINDS = frozenset({ListKind.USERS, ListKind.COMPLEMENTARY, ListKind.AUDIENCE})
 INLINE_LIST_LENGTH, INLINE_REASON_COUNT = 100, 20
 CHUNK_BYTES = 256_000
 
@@ -33,139 +35,172 @@ class TagOptions(ListOptions, frozen=True):
     item: Id | None = Field(None, description="The item that the user is tagging")
 
 
-class SimilarOptions(ListOptions, frozen=True):
-    path: Text | None = Field(None, description="A metapath from the node's type. A symmetric one scores by PathSim.")
+class UserOptions(ListOptions, frozen=True):
     user: Id | None = Field(None, description="Leave out what this user has or dislikes")
 
 
+class SimilarOptions(UserOptions, frozen=True):
+    path: Text | None = Field(None, description="A metapath from the node's type. A symmetric one scores by PathSim.")
+
+
+class Visit(ListOptions, frozen=True, strict=True):
+    items: Ids = Field([], description="What the person has looked at, oldest first", examples=[["Miles Davis"]])
+    tags: Ids = Field([], description="Tags that the person likes, by id or by name", examples=[["jazz"]])
+
+
+class Cart(UserOptions, frozen=True, strict=True):
+    items: list[Id] = Field(max_length=limits.CART_ITEMS, examples=[["Miles Davis", "Chet Baker"]])
+
+
+class Batch(ListOptions, frozen=True, strict=True):
+    users: list[Id] = Field(max_length=limits.BATCH_USERS, examples=[["listener-1", "listener-2"]])
+
+
+class Answers(TypedDict):
+    lists: list[Answer]
+
+
 @router.get("/recommend/{user}/tags", **_KEYED)
+@call_directly
 async def tags(request: Request, user: Segment, options: Annotated[TagOptions, Query()], service: Served) -> Response:
     """Tags for a user to put on an item."""
-    return await _send_list(request, options, partial(service.recommender.recommend_tags, user, options.item))
+    return await _send_list(request, service, ListKind.TAGS, options, user, [options.item] if options.item else ())
 
 
 @router.get("/recommend/{user}/users", **_KEYED)
-def people(request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served) -> Response:
+@call_directly
+async def people(
+    request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served
+) -> Response:
     """People to follow."""
-    return _build_response(request, options, partial(service.recommender.recommend_users, user))
+    return await _send_list(request, service, ListKind.USERS, options, user)
 
 
 @router.get("/recommend/{user}/repeat", **_KEYED)
+@call_directly
 async def repeats(
     request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """The user's own items, by the estimated probability that they take them again."""
-    return await _send_list(request, options, partial(service.recommender.recommend_repeats, user))
+    return await _send_list(request, service, ListKind.REPEAT, options, user)
 
 
-@router.post("/recommend/{user}", **_KEYED)
-async def browsing_user(request: Request, user: Segment, body: Visitor, service: Served) -> Response:
-    """Items for a user, with the options in a body. `items` are what they are looking at now."""
-    return await _send_list(
-        request, body, partial(service.recommender.recommend_items, user, items=body.items, tags=body.tags)
-    )
-
-
-@router.get("/trending", **_PUBLIC)
-@set_access(Access.PUBLIC)
-async def trending(request: Request, options: Annotated[ListOptions, Query()], service: Served) -> Response:
-    """What is being taken up now. With no times, what is popular."""
-    if not request["role"]:
-        privacy.check_item_list(service.recommender.schema, options)
-    return await _send_list(request, options, service.recommender.list_trending)
-
-
-@router.get("/recommend/{user:path}", **_PUBLIC)
-@set_access(Access.PUBLIC)
+@router.get("/recommend/{user:path}", **_KEYED)
+@set_access(Access.DEMO)
+@call_directly
 async def recommend(
     request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """Items for a user. Send a slash in an id as %2F. An unknown user gets what is trending."""
-    recommender = service.recommender
-    if not request.scope["role"]:
-        privacy.check_user_list(recommender.schema, options, recommender.graph.count_nodes(recommender.item_label))
-    return await _send_list(request, options, partial(recommender.recommend_items, user))
+    return await _send_list(request, service, ListKind.ITEMS, options, user)
+
+
+@router.post("/recommend/{user}", **_KEYED)
+@call_directly
+async def browsing_user(request: Request, user: Segment, body: Visit, service: Served) -> Response:
+    """Items for a user, with the options in a body. `items` are what they are looking at now."""
+    return await _send_list(request, service, ListKind.ITEMS, body, user, body.items, body.tags)
 
 
 @router.post("/recommend", **_PUBLIC)
 @set_access(Access.PUBLIC)
-async def visitor(request: Request, body: Visitor, service: Served) -> Response:
+@call_directly
+async def visitor(request: Request, body: Visit, service: Served) -> Response:
     """Items for a visitor, from some items or tags. Those that are unknown are ignored."""
-    if not request["role"]:
-        privacy.check_item_list(service.recommender.schema, body)
-    return await _send_list(
-        request, body, partial(service.recommender.recommend_items, None, items=body.items, tags=body.tags)
-    )
+    return await _send_list(request, service, ListKind.ITEMS, body, None, body.items, body.tags)
 
 
-@router.post("/batch/recommend", response_model=Rankings, openapi_extra=_KEYED["openapi_extra"])
-def batch(request: Request, body: Batch, service: Served) -> Response:
-    """Items for many users, in the order given."""
-    answers = service.recommender.recommend_batch(body.users, body, request["role"] == "admin")
-    chunks = _encode_batch(_finish_answer(request, answer) for answer in answers)
-    # The first chunk is computed here, so that a bad filter still gets its error status.
-    return StreamingResponse(chain([next(chunks)], chunks), media_type="application/json")
+@router.get("/trending", **_PUBLIC)
+@set_access(Access.PUBLIC)
+@call_directly
+async def trending(request: Request, options: Annotated[UserOptions, Query()], service: Served) -> Response:
+    """What is being taken up now. With no times, what is popular."""
+    return await _send_list(request, service, ListKind.TRENDING, options, options.user)
 
 
 @router.get("/similar/{label}/{id:path}", **_PUBLIC)
 @set_access(Access.PUBLIC)
+@call_directly
 async def similar(
-    request: Request,
-    label: Segment,
-    id: Segment,
-    options: Annotated[SimilarOptions, Query()],
-    service: Served,
+    request: Request, label: Segment, id: Segment, options: Annotated[SimilarOptions, Query()], service: Served
 ) -> Response:
     """Nodes like this one."""
-    if not request["role"]:
-        privacy.check_similar_list(service.recommender.schema, options, label, options.path, options.user)
-    get_answer = partial(service.recommender.find_similar, label, id, path=options.path, user=options.user)
-    return await _send_list(
-        request, options, get_answer, is_slow=bool(options.path) or label != service.recommender.item_label
-    )
+    return await _send_list(request, service, ListKind.SIMILAR, options, options.user, [id], (), label, options.path)
 
 
 @router.get("/complementary/{label}/{id:path}", **_PUBLIC)
 @set_access(Access.PUBLIC)
-def complementary(
-    request: Request, label: Segment, id: Segment, options: Annotated[ListOptions, Query()], service: Served
+@call_directly
+async def complementary(
+    request: Request, label: Segment, id: Segment, options: Annotated[UserOptions, Query()], service: Served
 ) -> Response:
     """Items taken together with this one, beyond what popularity explains."""
-    if not request["role"]:
-        privacy.check_item_list(service.recommender.schema, options)
-    return _build_response(request, options, partial(service.recommender.find_complements, label, id))
+    return await _send_list(request, service, ListKind.COMPLEMENTARY, options, options.user, [id], (), label)
 
 
-@router.get("/audience/{label}/{id:path}", responses=problems(403), **_KEYED)
-def audience(
+@router.post("/complementary", **_PUBLIC)
+@set_access(Access.PUBLIC)
+@call_directly
+async def cart(request: Request, body: Cart, service: Served) -> Response:
+    """Items that complete a whole cart. Unknown items are ignored."""
+    return await _send_list(request, service, ListKind.COMPLEMENTARY, body, body.user, body.items)
+
+
+@router.get("/audience/{label}/{id:path}", **_KEYED)
+@call_directly
+async def audience(
     request: Request, label: Segment, id: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """The users most likely to take this item. It needs the admin key."""
-    if request["role"] != "admin":
-        raise HTTPException(403, "This needs the admin key, as `Authorization: Bearer KEY`. `whyldr keys` prints it.")
-    return _build_response(request, options, partial(service.recommender.find_audience, label, id))
+    return await _send_list(request, service, ListKind.AUDIENCE, options, None, [id], (), label)
+
+
+@router.post("/batch/recommend", response_model=Answers, openapi_extra=_KEYED["openapi_extra"])
+def batch(request: Request, body: Batch, service: Served) -> Response:
+    """Items for many users, in the order given."""
+    template = ListRequest(ListKind.ITEMS, body, role=request["role"], reveal=request["role"] is Role.ADMIN)
+    chunks = _encode_batch(_build_answer(service, template._replace(user=user)) for user in body.users)
+    # The first chunk is computed here, so that a bad filter still gets its error status.
+    return StreamingResponse(chain([next(chunks)], chunks), media_type="application/json")
 
 
 async def _send_list(
-    request: Request, options: ListOptions, get_answer: Callable[..., Answer], is_slow: bool = False
+    request: Request,
+    service: Service,
+    kind: ListKind,
+    options: ListOptions,
+    user: str | None,
+    items: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    label: str | None = None,
+    path: str | None = None,
 ) -> Response:
+    role = request.scope["role"]
+    list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN)
+    if request.scope["is_large"] or is_slow(service, list_request):
+        return await run_in_threadpool(lambda: sent(_build_answer(service, list_request)))
+    return sent(_build_answer(service, list_request))
+
+
+def is_slow(service: Service, request: ListRequest) -> bool:
     """A short list takes less time than a switch of threads. Any other would delay the event loop."""
+    options = request.options
+    if (
+        request.kind in _SLOW_KINDS
+        or request.path
+        or (request.label and request.label != service.recommender.item_label)
+    ):
+        return True
     max_length = INLINE_REASON_COUNT if options.reason else INLINE_LIST_LENGTH
-    if is_slow or options.explain or options.diversity or options.offset + options.n > max_length:
-        return await run_in_threadpool(_build_response, request, options, get_answer)
-    return _build_response(request, options, get_answer)
+    return bool(options.explain or options.diversity or options.offset + options.n > max_length)
 
 
-def _build_response(request: Request, options: ListOptions, get_answer: Callable[..., Answer]) -> Response:
-    return sent(_finish_answer(request, get_answer(options, request.scope["role"] == "admin")))
-
-
-def _finish_answer(request: Request, answer: Answer) -> Answer:
+def _build_answer(service: Service, request: ListRequest) -> Answer:
+    answer = service.recommender.answer(request)
     metrics.lists(answer["source"]).inc()
-    if request.scope["role"] != "admin":
-        return answer
-    service: Service = request.app.state.service
-    return add_browser_links(answer, service.database, service.recommender.schema)
+    if request.reveal and "task" in answer:
+        add_browser_links(answer, service.database, service.recommender.schema)
+    return answer
 
 
 def _encode_batch(answers: Iterable[Answer]) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """Commands that give lists."""
 
 import json
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,9 +18,12 @@ from whyldr.cli.terminal import (
     print_result,
 )
 from whyldr.errors import InvalidError
+from whyldr.lists.answers import Answer
 from whyldr.lists.options import ListOptions
+from whyldr.lists.requests import ListKind, ListRequest
 
 Item = Annotated[str, typer.Argument(help="The item's id.")]
+User = Annotated[str | None, typer.Option(metavar="ID", help="Leave out what this user has or dislikes.")]
 
 
 @add_list_options
@@ -36,44 +38,37 @@ def recommend(
     """One user's or visitor's list."""
     if (user is None and not item) or (repeat and (user is None or item)):
         raise InvalidError("Give a user, or --item for a visitor. --repeat takes a user and no --item.")
-    if repeat:
-        _print_list(lambda recommender: recommender.recommend_repeats(user, options), options, as_json)
-    else:
-        _print_list(lambda recommender: recommender.recommend_items(user, options, items=item or ()), options, as_json)
+    _print_list(ListRequest(ListKind.REPEAT if repeat else ListKind.ITEMS, options, user, item or ()), as_json)
 
 
 @add_list_options
-def trending(as_json: Json = False, *, options: ListOptions) -> None:
+def trending(user: User = None, as_json: Json = False, *, options: ListOptions) -> None:
     """What is being taken up now. With no times, what is popular."""
-    _print_list(lambda recommender: recommender.list_trending(options), options, as_json)
+    _print_list(ListRequest(ListKind.TRENDING, options, user), as_json)
 
 
 @add_list_options
-def similar(
-    item: Item,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Leave out what this user has or dislikes.")] = None,
+def similar(item: Item, user: User = None, as_json: Json = False, *, options: ListOptions) -> None:
+    """Items like this one."""
+    _print_list(ListRequest(ListKind.SIMILAR, options, user, [item]), as_json)
+
+
+@add_list_options
+def complementary(
+    items: Annotated[list[str], typer.Argument(help="An item's id, or those of a whole cart.")],
+    user: User = None,
     as_json: Json = False,
     *,
     options: ListOptions,
 ) -> None:
-    """Items like this one."""
-    _print_list(
-        lambda recommender: recommender.find_similar(recommender.item_label, item, options, user=user), options, as_json
-    )
-
-
-@add_list_options
-def complementary(item: Item, as_json: Json = False, *, options: ListOptions) -> None:
-    """Items that are taken together with this one."""
-    _print_list(
-        lambda recommender: recommender.find_complements(recommender.item_label, item, options), options, as_json
-    )
+    """Items that are taken together with these."""
+    _print_list(ListRequest(ListKind.COMPLEMENTARY, options, user, items), as_json)
 
 
 @add_list_options
 def audience(item: Item, as_json: Json = False, *, options: ListOptions) -> None:
     """The users most likely to take this item."""
-    _print_list(lambda recommender: recommender.find_audience(recommender.item_label, item, options), options, as_json)
+    _print_list(ListRequest(ListKind.AUDIENCE, options, items=[item]), as_json)
 
 
 @add_list_options
@@ -120,17 +115,18 @@ def export(
     print_result(result, as_json, lambda _: "\n".join(lines))
 
 
-def format_list(answer: dict[str, Any], offset: int = 0, max_contribution_count: int = 3) -> str:
+def format_list(answer: Answer, offset: int = 0, max_contribution_count: int = 3) -> str:
     if not (items := answer["items"]):
         return "The list is empty."
-    columns = {
+    columns: dict[str, list[Any]] = {
         "#": list(range(offset + 1, offset + 1 + len(items))),
         "Score": [item["score"] for item in items],
         "Name": [item["name"] for item in items],
         "Id": [item["id"] * (item["id"] != item["name"]) for item in items],
-        "Reason": [item.get("reason", {}).get("text") for item in items],
+        "Placement": [item.get("placement") for item in items],
+        "Reason": [item["reason"]["text"] if "reason" in item else None for item in items],
     }
-    columns = {name: values for name, values in columns.items() if name not in ("Id", "Reason") or any(values)}
+    columns = {name: values for name, values in columns.items() if name in ("#", "Score", "Name") or any(values)}
     fields = list(items[0].get("properties", ()))
     field_columns = [_format_property_column(name, [item["properties"][name] for item in items]) for name in fields]
     header, *lines = format_table([*columns, *fields], zip(*columns.values(), *field_columns, strict=True)).split("\n")
@@ -143,10 +139,9 @@ def format_list(answer: dict[str, Any], offset: int = 0, max_contribution_count:
             )
         if rest := entries[max_contribution_count:]:
             lines[index] += f"\n    {sum(entry['contribution'] for entry in rest):+.3f}  from {len(rest)} more"
-    is_fallback = answer["source"] != "personal"
-    return "\n".join(
-        [*[f"This list is not personal: these are {answer['source']} items."] * is_fallback, header, *lines]
-    )
+    notes = [f"This list is not personal: these are {answer['source']} items."] * (answer["source"] != "personal")
+    lines += [f"recommendation_id: {answer['recommendation_id']}"] if "recommendation_id" in answer else []
+    return "\n".join([*notes, header, *lines])
 
 
 def _format_property_column(name: str, values: list[Any]) -> list[str]:
@@ -175,9 +170,12 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
     return ids
 
 
-def _print_list(get_answer: Callable[[Any], dict[str, Any]], options: ListOptions, as_json: bool) -> None:
+def _print_list(request: ListRequest, as_json: bool) -> None:
     from whyldr.service.versions.model_files import open_recommender
 
     with open_database() as (database, settings):
-        answer = get_answer(open_recommender(database, settings))
-    print_result(answer, as_json, lambda _: format_list(answer, options.offset))
+        recommender = open_recommender(database, settings)
+        for id in request.items if request.kind is ListKind.COMPLEMENTARY else ():
+            recommender.catalog.require_row(recommender.item_label, id)
+        answer = recommender.answer(request)
+    print_result(answer, as_json, lambda _: format_list(answer, request.options.offset))

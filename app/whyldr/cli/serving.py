@@ -22,6 +22,7 @@ def demo(
     from whyldr.api import serving, signin
     from whyldr.ingest.sources import read_source
     from whyldr.lists.options import ListOptions
+    from whyldr.lists.requests import ListKind, ListRequest
     from whyldr.metapath.parser import parse_metapath
     from whyldr.service.inspection import browser_links
     from whyldr.service.jobs.trainer import TrainingRequest
@@ -38,7 +39,7 @@ def demo(
     for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
         del os.environ[name]
     home = os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
-    os.environ["WHYLDR_PUBLIC"] = "true"  # the data is synthetic
+    os.environ["WHYLDR_DEMO"] = "true"  # the data is synthetic
     os.environ["WHYLDR_IDLE_SECONDS"] = "0"  # a plain `whyldr db down` does not reach this home
     with open_database(allow_new_home=True) as (database, settings):
         contents = read_source("sample", None, metadata.read_state(database).schema, settings.cache)
@@ -48,7 +49,7 @@ def demo(
             models.run_training(database, settings, TrainingRequest())
         recommender = open_recommender(database, settings)
         url = serving.format_base_url(LOOPBACK, chosen, settings.path_prefix)
-        answer = recommender.recommend_items(DEMO_USER, ListOptions(n=5, reason=True, explain=True))
+        answer = recommender.answer(ListRequest(ListKind.ITEMS, ListOptions(n=5, reason=True, explain=True), DEMO_USER))
         drawn = browser_links.compile_metapath(
             database, parse_metapath("UTR", recommender.schema), recommender.schema, DEMO_USER
         )
@@ -77,7 +78,7 @@ def serve(
     from whyldr.store.records import metadata
 
     if public:
-        os.environ["WHYLDR_PUBLIC"] = "true"
+        os.environ["WHYLDR_DEMO"] = "true"
     host = host or Settings().host
     port = serving.free_port(host, port)
     with open_database(allow_new_home=True) as (database, settings):

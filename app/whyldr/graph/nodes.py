@@ -12,6 +12,7 @@ from whyldr.graph.strings import StringArray
 type PropertyType = Literal["boolean", "number", "text", "date"]
 type PropertyValue = bool | int | float | str | date
 CREATION_TIME = "time"  # the date property that says when a node was created
+MAX_EXACT_INTEGER = 2**53  # of a float64
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -28,8 +29,8 @@ def convert_to_number(value: Any) -> float:
     """A date becomes seconds since 1970. One with no time zone is UTC."""
     if not isinstance(value, date):
         return float(value)
-    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    instant = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    return instant.replace(tzinfo=instant.tzinfo or UTC).timestamp()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class PropertyColumn:
     type: PropertyType
     values: np.ndarray  # float64, and NaN where a node has none. For text, the row in `dictionary`.
     dictionary: StringArray  # sorted
+    remainders: np.ndarray | None = None  # what rounding to `values` took from integers past MAX_EXACT_INTEGER
 
     @classmethod
     def encode(cls, values: list[Any]) -> PropertyColumn | None:
@@ -44,11 +46,18 @@ class PropertyColumn:
         types = [get_property_type(value) for value in values]
         if not (column_type := max(sorted(filter(None, set(types))), key=types.count, default=None)):
             return None
-        values = [value if each == column_type else None for value, each in zip(values, types, strict=True)]
+        values = [value if own_type == column_type else None for value, own_type in zip(values, types, strict=True)]
         texts = sorted(set(values) - {None}) if column_type == "text" else []
         convert = {text: row for row, text in enumerate(texts)}.__getitem__ if texts else convert_to_number
         numbers = np.array([np.nan if value is None else convert(value) for value in values], np.float64)
-        return cls(column_type, numbers, StringArray.encode(texts))
+        remainders = np.zeros(len(values), np.int16)
+        for row in np.flatnonzero(abs(numbers) >= MAX_EXACT_INTEGER).tolist():
+            remainders[row] = values[row] - int(numbers[row]) if abs(numbers[row]) <= 2**64 else 0
+        return cls(column_type, numbers, StringArray.encode(texts), remainders if remainders.any() else None)
+
+    def filter_rows(self, mask: np.ndarray) -> PropertyColumn:
+        remainders = None if self.remainders is None else self.remainders[mask]
+        return replace(self, values=self.values[mask], remainders=remainders)
 
     def get_value(self, row: int) -> PropertyValue | None:
         if row >= len(self.values) or np.isnan(number := float(self.values[row])):
@@ -60,7 +69,8 @@ class PropertyColumn:
                 return self.dictionary[int(number)]
             case "date":
                 return EPOCH + timedelta(seconds=number)
-        return int(number) if number.is_integer() else number
+        remainder = 0 if self.remainders is None else int(self.remainders[row])
+        return int(number) + remainder if number.is_integer() else number
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,5 +96,5 @@ class NodeTable:
         return cls(encoded_ids, encoded_names, columns)
 
     def filter_rows(self, mask: np.ndarray) -> NodeTable:
-        columns = {name: replace(column, values=column.values[mask]) for name, column in self.properties.items()}
+        columns = {name: column.filter_rows(mask) for name, column in self.properties.items()}
         return NodeTable(self.ids.filter_rows(mask), self.names.filter_rows(mask), columns)

@@ -1,6 +1,5 @@
 """The dataset file: its keys, and the schema that it describes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from whyldr.errors import InvalidError
 from whyldr.events.ratings import DEFAULT_BOUNDS, build_default_scale
 from whyldr.ingest.errors import FileSettingError
 from whyldr.metapath import parser
-from whyldr.schema.conditions import Condition, parse_condition
+from whyldr.schema.conditions import Condition, parse_conditions
 from whyldr.schema.schema import AnnotationKind, NodeType, RatingScale, Relation, Schema
 
 
@@ -54,14 +53,8 @@ def _check_pattern(pattern: str) -> str:
 
 
 def _parse_conditions(texts: Any) -> list[Condition]:
-    """`and` joins conditions only where a comparison follows, so that "genre = rock and roll" is one."""
-    conditions = []
-    for text in map(str, texts if isinstance(texts, list | tuple) else [texts]):
-        for part in re.split(r"(?i)\s+(?:and|&&?)\s+(?=(?:(?!\sand\s)[^<>=!])+(?:[<>=]|!=))", text):
-            conditions.append(condition := parse_condition(part))
-            if re.search(r"(?i)(\s(or|\|\|?)\s|[,;]).*[<>=]", condition.value) and condition.value[0] not in "'\"":
-                raise ValueError(f"conditions can be joined only by `and`. Quote the value if {part!r} is one")
-    return conditions
+    texts = texts if isinstance(texts, list | tuple) else [texts]
+    return [condition for text in texts for condition in parse_conditions(str(text))]
 
 
 Ids = Annotated[IdColumn, BeforeValidator(_parse_id_column)]

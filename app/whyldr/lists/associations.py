@@ -1,21 +1,27 @@
-"""Lists that come from counts and not from a blend: PathSim, and items that are taken together."""
+"""Lists about one node or one cart that no blend ranks: PathSim, complements and audiences."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from whyldr import limits
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.projection import count_walks
+from whyldr.graph.query import Query
 from whyldr.graph.traversal import GraphView
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import map_blocks
 from whyldr.metapath.path import Metapath, reverse_metapath
+from whyldr.model.ranking import STORED_LIST_LENGTH, Ranker
+from whyldr.tasks import ITEMS, SIMILAR
 
 RECOUNTED_NODE_COUNT = 2_000
 MIN_SHARED_BASKET_COUNT = 2
+AUDIENCE_CANDIDATE_COUNT = 5_000
 
 type SparseVector = tuple[np.ndarray, np.ndarray]  # nodes and scores
 
@@ -55,16 +61,37 @@ def compute_diagonal(graph: Graph, path: Metapath) -> np.ndarray | None:
     return np.concatenate(map_blocks(partial(_count_round_trips, graph, path), graph.count_nodes(path[0].start)))
 
 
-def score_complements(graph: Graph, item: int) -> SparseVector:
-    """(observed − expected shared baskets) / √(the product of the two items' basket counts)."""
+def score_complements(graph: Graph, cart: list[int]) -> csr_array:
+    """cart × items: (observed − expected shared baskets) / √(the product of the two items' basket counts)."""
     item_baskets, baskets = graph.baskets
-    if item >= item_baskets.shape[0]:
-        return sparse.NO_INDICES, np.empty(0, np.float32)
-    shared, counts = sparse.multiply(item_baskets[[item]], baskets), np.diff(item_baskets.indptr).astype(np.float64)
-    products = counts[item] * counts[shared.indices]
+    rows, counts = np.array(cart, np.int32), np.diff(item_baskets.indptr).astype(np.float64)
+    indices = np.flatnonzero(rows < len(counts))  # an item that is newer than the model has no baskets
+    shared = sparse.multiply(item_baskets[rows[indices]], baskets).tocoo()
+    products = counts[rows[indices[shared.row]]] * counts[shared.col]
     scores = (shared.data - products / baskets.shape[0]) / np.sqrt(products)
     is_reliable = (shared.data >= MIN_SHARED_BASKET_COUNT) & (scores > 0)
-    return shared.indices[is_reliable], scores[is_reliable]
+    coordinates = indices[shared.row[is_reliable]], shared.col[is_reliable]
+    return csr_array((scores[is_reliable], coordinates), (len(cart), len(counts)))
+
+
+def score_audience(
+    graph: GraphOverlay, rankers: Mapping[str, Ranker], item: int, exclude_seen: bool | None
+) -> SparseVector:
+    """The item's score in each user's own list. The candidates are the users nearest to it in the graph."""
+    target = rankers[ITEMS].blend.task.target
+    users = np.arange(graph.count_nodes(target.start), dtype=np.int32)
+    if len(users) > AUDIENCE_CANDIDATE_COUNT and SIMILAR in rankers:
+        query = Query(graph, target.end, np.array([item], np.int32))
+        similar = rankers[SIMILAR].rank_items(query, STORED_LIST_LENGTH, None)
+        weights = np.append(similar.scores[0], 1) @ graph.get_step_rows(
+            target.reversed(), np.append(similar.items, item)
+        )
+        users = np.sort(sparse.rank_entries(np.arange(len(weights)), weights, AUDIENCE_CANDIDATE_COUNT)[0])
+    lists = rankers[ITEMS].rank_rows(
+        graph, users, 1, np.arange(graph.count_nodes(target.end) + 1) == item, exclude_seen
+    )
+    is_listed = (lists.items[:, 0] >= 0) & lists.is_personal
+    return users[is_listed], lists.scores[is_listed, 0]
 
 
 def _count_round_trips(graph: GraphView, path: Metapath, rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 from whyldr.graph.nodes import CREATION_TIME, convert_to_number
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.timeline import SECONDS_PER_DAY
-from whyldr.lists.filters import mask_rows
+from whyldr.lists.catalog import Catalog
+from whyldr.lists.references import mask_rows
 from whyldr.metapath import parser
 from whyldr.model.model import Model
 
@@ -15,9 +16,9 @@ NEW_ITEM_SECONDS = 30 * SECONDS_PER_DAY
 MAX_NEW_SPAN_SHARE = 0.1  # or every item of a young site would be new
 
 
-def mask_new_items(model: Model, graph: GraphOverlay) -> np.ndarray:
+def mask_new_items(model: Model, catalog: Catalog) -> np.ndarray:
     """By its creation time where an item has one, and else by when it was first seen."""
-    return graph.get_cached("new items", lambda: _compute_mask(model, graph))
+    return catalog.get_cached("new items", lambda: _compute_mask(model, catalog.graph), catalog.item_label)
 
 
 def _compute_mask(model: Model, graph: GraphOverlay) -> np.ndarray:

@@ -15,6 +15,7 @@ from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.lists.frames import build_user_lists
 from whyldr.lists.options import ListOptions
 from whyldr.lists.recommender import Recommender
+from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.metapath import parser
 from whyldr.service.versions import registry
 from whyldr.service.versions.model_files import open_model
@@ -52,7 +53,11 @@ def _is_report(path: Path) -> bool:
         return b"<title>whyldr evaluation</title>" in file.read(1024)
 
 
-_is_export = partial(has_columns, ("user", "item", "rank", "score"), next_columns=("name", "reason", "why"))
+_is_export = partial(
+    has_columns,
+    ("user", "item", "rank", "score"),
+    next_columns=("name", "reason", "why", "placement", "recommendation_id"),
+)
 LISTS = OutputKind("an export of lists", _is_export, TABLE_SUFFIXES)
 PROJECTION = OutputKind("a projection", _is_projection, (*TABLE_SUFFIXES, ".npz"))
 REPORT = OutputKind("an evaluation report", _is_report)
@@ -70,7 +75,7 @@ def build_export(
 ) -> pl.DataFrame:
     """The lists of `users`, or of everyone, as the service would give them now."""
     with limit_blas_threads():
-        frame = build_user_lists(recommender, users, options)
+        frame = build_user_lists(recommender, ListRequest(ListKind.ITEMS, options), users)
     frame = frame.with_columns(pl.col("why").cast(pl.List(pl.String)).list.join(" ")) if "why" in frame else frame
     # `name` comes before any fields, so that the header still tells an export from another table.
     return frame if has_names or options.fields else frame.drop("name")

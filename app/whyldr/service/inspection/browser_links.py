@@ -30,7 +30,7 @@ def compile_metapath(database: Database, path: Metapath, schema: Schema, start: 
     }
 
 
-def add_browser_links(answer: dict[str, Any], database: Database, schema: Schema) -> dict[str, Any]:
+def add_browser_links(answer: Any, database: Database, schema: Schema) -> dict[str, Any]:
     """Gives each explained item a link that draws its paths' stored steps. The paths must name all of their nodes."""
     for item in answer["items"]:
         walks = []

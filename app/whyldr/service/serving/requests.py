@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from whyldr import limits
-from whyldr.lists.options import Id, Ids, ListOptions, convert_id
+from whyldr.lists.options import Id, convert_id
 
 
 def _in_utc(time: datetime | None) -> datetime | None:
@@ -36,15 +36,6 @@ Property = StrictBool | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | Num
 
 class Body(BaseModel, extra="forbid", frozen=True):
     pass
-
-
-class Visitor(ListOptions, extra="forbid", frozen=True, strict=True):
-    items: Ids = Field([], description="What the visitor has looked at, oldest first", examples=[["Miles Davis"]])
-    tags: Ids = Field([], description="Tags that the visitor likes, by id or by name", examples=[["jazz"]])
-
-
-class Batch(ListOptions, extra="forbid", frozen=True, strict=True):
-    users: list[Id] = Field(max_length=limits.BATCH_USERS, examples=[["listener-1", "listener-2"]])
 
 
 class Post(Body, frozen=True):
