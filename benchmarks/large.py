@@ -9,7 +9,7 @@ import psutil
 from benchmarks import common, synthetic
 from benchmarks.common import format_duration, measure_command, print_ratio
 from benchmarks.http_load import encode_request, encode_requests, measure_latency, send_requests
-from tests.support import ADMIN_KEY, API_KEY, serving
+from tests.support.processes import ADMIN_KEY, API_KEY, serving
 
 SIZES = (100_000, 20_000, 2_000_000), (1_000_000, 200_000, 20_000_000)  # users, items, events
 REQUEST_COUNT = 500

@@ -6,7 +6,6 @@ import neo4j
 import polars as pl
 from whyldr.ingest.sources import read_source
 from whyldr.metapath import cypher, parser
-from whyldr.service.loading import loading
 from whyldr.store.data import reads, writes
 from whyldr.store.data.counts import count_elements
 
@@ -43,14 +42,13 @@ def compare_loading(store, lastfm_directory):
     rows = pl.read_csv(lastfm_directory / "user_taggedartists.dat", separator="\t")
     rows.select(u="userID", r="artistID", t="tagID").write_csv(table_path)
     dataset_path.write_text(DATASET)
-    read_contents = partial(read_source, str(dataset_path), None, None, directory)
-    schema = read_contents().schema
+    schema = read_source(str(dataset_path), None, None, directory).schema
     writes.create_key_constraints(database, schema.types)
     run_statement = partial(run_auto_commit, database)
     # The first round warms both sides, and the better of the two counts.
     sides = (
         partial(run_statement, LOAD_CSV, url=table_path.as_uri()),
-        lambda: loading.load(database, "tags", read_contents()),
+        partial(store.run, "load", dataset_path),
     )
     times, counts = ([], []), []
     for load_table, side_times in 2 * list(zip(sides, times, strict=True)):
@@ -58,7 +56,7 @@ def compare_loading(store, lastfm_directory):
         run_statement("MATCH (n) CALL (n) { DELETE n } IN TRANSACTIONS OF 20000 ROWS")
         side_times.append(measure_seconds(load_table))
         counts.append(count_elements(database, schema))
-    assert all(each == counts[0] for each in counts), counts
+    assert all(count == counts[0] for count in counts), counts
     print_ratio("Load Last.fm's tagging file, against LOAD CSV", *map(min, times), 2)
     # Every tenth user by activity, so that the sample has its share of the heavy ones.
     ranked_users = rows.group_by("userID").len().sort("len", "userID")["userID"].cast(pl.String).to_list()

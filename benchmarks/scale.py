@@ -8,7 +8,7 @@ import psutil
 from benchmarks import common, cypher_baseline, synthetic
 from benchmarks.common import format_duration, measure_command, print_ratio
 from benchmarks.http_load import encode_requests, measure_latency, send_requests
-from tests.support import dask_cluster
+from tests.support.processes import dask_cluster
 
 CLUSTER_SIZE = 10  # the size that is trained on Dask too
 USER_COUNT = 60

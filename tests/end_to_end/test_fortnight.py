@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from support.processes import wait_until
+from support.sync import format_now
 from whyldr.store.records import metadata
 
 DATASET = """
@@ -57,7 +58,7 @@ class Site:
         self.facts |= {("TITLE", film, film.title(), ""), ("IN", film, self.random.choice(GENRES), "")}
 
     def replace_fact(self, *fact, key_length=3):
-        self.facts = {each for each in self.facts if each[:key_length] != fact[:key_length]} | {fact}
+        self.facts = {old for old in self.facts if old[:key_length] != fact[:key_length]} | {fact}
 
     def change_offline(self, day):
         """What whyldr learns only from the export. Returns the withdrawn film."""
@@ -85,7 +86,7 @@ class Site:
             self.facts, self.expected = (
                 {
                     fact
-                    for fact in {each for each in facts if each[:3] != ("RATED", user, film)} | added
+                    for fact in {old for old in facts if old[:3] != ("RATED", user, film)} | added
                     if fact[:3] != ("VIEWED", user, viewed)
                 }
                 for facts in (self.facts, self.expected)
@@ -173,10 +174,10 @@ def test_graph_equals_the_record_after_a_fortnight(store):
             site.check_graph()
 
             withdrawn = site.change_offline(day)
-            path = site.export_tables()
+            path, export_time = site.export_tables(), format_now()  # the simulated clock is in the past
             site.write_live(served, [f"newcomer-{day}"])  # too late for the export
             with repeat_in_background(request_list):
-                store.run("load", path, "--sync")
+                store.run("load", path, "--sync", "--as-of", export_time)
             site.expected = site.drop_erased(site.facts)
             site.check_graph()
             if day in TRAINING_DAYS:

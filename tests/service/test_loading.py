@@ -1,33 +1,38 @@
 """Tables into Neo4j."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import pytest
 from support.loading import PLAYS
 from support.processes import SHARED, WORKED_EXAMPLE, list_events, needs_shared
+from support.sync import read_data
 from whyldr.errors import ConflictError, InvalidError
-from whyldr.ingest.sources import read_source
-from whyldr.service.loading import loading
+from whyldr.service.loading import batches, stored_schema, sync
+from whyldr.service.loading.pipeline import LoadRequest, load_source
+from whyldr.settings import Settings
 from whyldr.store.data import reads, statements
-from whyldr.store.records import metadata
+from whyldr.store.records import load_reports, metadata
 
 
-def everything(store):
+def read_elements(store):
     """The data, with Neo4j's own ids, so that a rewritten node or edge shows."""
     nodes = "MATCH (n) WHERE NOT labels(n)[0] STARTS WITH 'Whyldr' RETURN elementId(n) AS id, n ORDER BY id"
     edges = "MATCH ()-[edge]->() RETURN elementId(edge) AS id, properties(edge) AS edge ORDER BY id"
     return store.database.query(nodes) + store.database.query(edges)
 
 
-def weights(store):
+def list_weights(store):
     rows = store.database.query("MATCH (u)-[e:INTERACTED]->(i) RETURN u.id + ' ' + i.id AS pair, e.weight AS weight")
     return sorted((row["pair"], row["weight"]) for row in rows)
 
 
 def test_loading_twice_changes_nothing_and_logs_nothing(store):
     first = store.load(PLAYS)
-    before = everything(store)
+    before = read_elements(store)
     reads.read_graph(store.database)  # turns the log on
     assert store.load(PLAYS) == first
-    assert everything(store) == before
+    assert read_elements(store) == before
     assert metadata.read_state(store.database).position == 0
 
 
@@ -35,17 +40,17 @@ def test_loading_twice_changes_nothing_and_logs_nothing(store):
 def test_loading_more_adds_and_replaces_weights(store, monkeypatch, edges_per_row):
     monkeypatch.setattr(statements, "EDGES_PER_ROW", edges_per_row)
     store.load(PLAYS)
-    found = store.load("user,item,tag,plays\nann,x,jazz,9\nann,y,rock,1\nbob,x,pop,\ncy,x,pop,5\n")
-    assert found["nodes"] == {"Annotation": 5, "Item": 2, "Tag": 3, "User": 3}
-    assert found["edges"]["Annotation-[WITH]->Tag"] == 7
-    assert weights(store) == [("ann x", 9), ("ann y", 1), ("bob x", 2), ("bob y", None), ("cy x", 5)]
+    result = store.load("user,item,tag,plays\nann,x,jazz,9\nann,y,rock,1\nbob,x,pop,\ncy,x,pop,5\n")
+    assert result["nodes"] == {"Annotation": 5, "Item": 2, "Tag": 3, "User": 3}
+    assert result["edges"]["Annotation-[WITH]->Tag"] == 7
+    assert list_weights(store) == [("ann x", 9), ("ann y", 1), ("bob x", 2), ("bob y", None), ("cy x", 5)]
 
 
 def test_a_load_after_a_graph_read_goes_to_the_log(store):
     store.load(WORKED_EXAMPLE)
-    frozen = reads.read_graph(store.database)
+    graph = reads.read_graph(store.database)
     store.load("user,item,tag\nDan,Track1,upbeat\n")
-    entries = list(metadata.read_log(store.database, frozen.position, metadata.read_state(store.database).position))
+    entries = list(metadata.read_log(store.database, graph.position, metadata.read_state(store.database).position))
     assert [change.columns for _, changes in entries for change in changes] == [
         {"user": ["Dan"], "resource": ["Track1"], "tags": [["upbeat"]], "time": [None]}
     ]
@@ -57,27 +62,105 @@ def test_a_bad_file_writes_nothing(store):
     assert store.database.query("MATCH (n) RETURN n") == []
 
 
-def test_an_interrupted_load_is_completed_by_running_it_again(store, monkeypatch):
-    def interrupt(_):
+def get_settings(store):
+    return Settings(home=store.home, NEO4J_URI=store.env["NEO4J_URI"], NEO4J_PASSWORD=store.env["NEO4J_PASSWORD"])
+
+
+def interrupt_load(store, path):
+    """After its first batch."""
+
+    def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(loading, "BATCH_ROWS", 2)
-    (file := store.home / "table.csv").write_text(PLAYS)
-    contents = read_source(str(file), None, None, store.home)
     with pytest.raises(KeyboardInterrupt):
-        loading.load(store.database, str(file.resolve()), contents, interrupt)
+        load_source(get_settings(store), LoadRequest(str(path)), advance=interrupt)
+
+
+def test_refused_load_is_reported_unless_it_is_a_dry_run(store):
+    store.load(PLAYS)
+    (path := store.home / "bad.csv").write_text(PLAYS + "cy,y,pop,many,\n")
+    for options, expected_kinds in ((["--dry-run"], {"load"}), ([], {"load", "refusal"})):
+        with pytest.raises(InvalidError) as refusal:
+            store.run("load", path, *options)
+        assert (reports := load_reports.read_reports(store.database)).keys() == expected_kinds
+    assert (reports["refusal"].source, reports["refusal"].error) == (str(path), str(refusal.value))
+
+
+@pytest.mark.parametrize("first_table", ["", "user,item,event_type\nann,x,view\n"], ids=["empty", "loaded"])
+def test_overlapping_loads_equal_consecutive_ones(store, monkeypatch, first_table):
+    (ratings := store.home / "ratings.csv").write_text("user,item,rating\nann,y,5\n")
+    (posts := store.home / "posts.csv").write_text("user,item,tag\nbo,z,rock\n")
+    begin_load, states = stored_schema.begin_load, []
+
+    def load_other_source(*arguments):
+        monkeypatch.undo()
+        load_source(get_settings(store), LoadRequest(str(posts)))
+        return begin_load(*arguments)
+
+    for is_overlapping in (False, True):
+        store.wipe()
+        if first_table:
+            store.load(first_table)
+        if is_overlapping:
+            monkeypatch.setattr(stored_schema, "begin_load", load_other_source)
+        else:
+            store.run("load", posts)
+        store.run("load", ratings)
+        states.append((metadata.read_state(store.database), read_data(store)))
+    assert states[0] == states[1]
+    assert {"User-Annotation-Item", "User-[RATED]-Item"} <= set(states[1][0].schema.target)
+
+
+def test_load_waits_for_a_sync(store, monkeypatch):
+    """The sync plans to delete `y`, which the load uses."""
+    store.load("user,item\nann,x\nann,y\n")
+    (export := store.home / "export.csv").write_text("user,item\nann,x\n")
+    (other := store.home / "other.csv").write_text("user,item\nbo,y\n")
+    apply_plan, is_waiting, loads = sync.apply_plan, Event(), []
+
+    def notify(note):
+        if note.startswith("Waiting"):
+            is_waiting.set()
+
+    def start_load(*arguments):
+        loads.append(pool.submit(load_source, get_settings(store), LoadRequest(str(other)), notify))
+        assert is_waiting.wait(60)
+        return apply_plan(*arguments)
+
+    monkeypatch.setattr(sync, "apply_plan", start_load)
+    with ThreadPoolExecutor() as pool:
+        load_source(get_settings(store), LoadRequest(str(export), is_sync=True, is_confirmed=True))
+        loads[0].result()
+    assert list_weights(store) == [("ann x", None), ("bo y", None)]
+
+
+def test_target_command_replaces_only_the_target(store):
+    store.load("user,item,event_type\nann,x,purchase\nann,y,view\nbo,x,view\n")
+    expected = read_elements(store)
+    assert store.json("target") == {"target": ["User-[PURCHASE]-Item"]}
+    store.run("target", "view", "User-[PURCHASE]-Item")
+    with pytest.raises(InvalidError, match="CLICK"):
+        store.run("target", "CLICK")
+    assert store.json("target") == {"target": ["User-[VIEW]-Item", "User-[PURCHASE]-Item"]}
+    assert read_elements(store) == expected
+
+
+def test_an_interrupted_load_is_completed_by_running_it_again(store, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 2)
+    (path := store.home / "table.csv").write_text(PLAYS)
+    expected = store.json("load", path, "--dry-run")
+    interrupt_load(store, path)
     assert store.json("status")["nodes"]["Annotation"] == 2
     with pytest.raises(ConflictError, match=r"table\.csv has not finished.*run it again"):
         store.run("train")
-    found = store.load(PLAYS)
-    assert {part: found[part] for part in ("nodes", "edges")} == loading.counts(contents)
+    result = store.load(PLAYS)
+    assert {part: result[part] for part in ("nodes", "edges")} == {part: expected[part] for part in ("nodes", "edges")}
     assert store.json("status")["loading"] == []
 
 
 def test_killed_load_of_a_renamed_file_can_be_abandoned(store):
     (path := store.home / "old-name.csv").write_text(PLAYS)
-    with pytest.raises(ZeroDivisionError):
-        loading.load(store.database, str(path), read_source(str(path), None, None, store.home), lambda _: 1 / 0)
+    interrupt_load(store, path)
     store.load(PLAYS)
     with pytest.raises(ConflictError, match="whyldr db abandon-loads"):
         metadata.read_state(store.database).require_loaded()
@@ -91,11 +174,11 @@ def test_load_refuses_a_label_with_foreign_nodes(store, label, earlier_table, op
     if earlier_table:
         store.load(earlier_table)
     store.database.query(f"CREATE (:{label} {{id: 'ann', name: 'Theirs'}})")
-    expected = everything(store), metadata.read_state(store.database)
+    expected = read_elements(store), metadata.read_state(store.database)
     (path := store.home / "plays.csv").write_text(PLAYS)
     with pytest.raises(ConflictError, match=f"labelled {label},.*init --from-neo4j"):
         store.run("load", path, *options)
-    assert (everything(store), metadata.read_state(store.database)) == expected
+    assert (read_elements(store), metadata.read_state(store.database)) == expected
 
 
 def test_reset_drops_only_our_constraints(store):
@@ -126,10 +209,10 @@ def test_a_graph_read_is_the_same_in_chunks(store, monkeypatch):
 def test_a_store_from_a_newer_version_is_left_alone(store):
     store.load(WORKED_EXAMPLE)
     store.database.query("MATCH (store:WhyldrStore) SET store.format = store.format + 1")
-    before = everything(store)
+    before = read_elements(store)
     with pytest.raises(ConflictError, match="Upgrade whyldr"):
         store.load(PLAYS)
-    assert everything(store) == before
+    assert read_elements(store) == before
 
 
 @needs_shared

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from whyldr.cli.commands import app
 from whyldr.ingest.sources import read_source
 from whyldr.neo4j_server import is_new_home, stop_server
-from whyldr.service.loading import loading, offline_import
+from whyldr.service.loading import batches, offline_import, source_tables, stored_schema
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 from whyldr.store.data import import_files
@@ -65,12 +65,12 @@ TABLES = {
     },
     "updates": {"id": ["007", "=1+1", "Björk 🎵;", "isolated"], "name": ["renamed", "named", None, None]},
     "tags": {"u": ["ann", "ann", "bo", "007"], "r": TEXTS[:1] * 2 + ["new"] * 2, "t": ["x", "y", None, "x"]}
-    | {"time": [TIME, TIME + 1, None, TIME]},
+    | {"time": [TIME, TIME + 1.5, None, TIME]},
     "orders": {
         "u": ["ann"] * 3 + ["bo"] * 2 + ["cy", "cy"],
         "r": ["007"] * 3 + [TEXTS[1]] * 2 + ["007", "new"],
         "weight": [1.5, None, -1, 2, 3, None, 4],
-        "time": [TIME, TIME + 1, TIME + 2, TIME, TIME + 1, None, None],
+        "time": [TIME, TIME + 1, TIME + 2.25, TIME, TIME + 1, None, None],
         "basket": ["a;b", 'c,"d"', None, None, None, None, "e"],
     },
     "ratings": {"u": ["ann", "ann", "bo"], "r": ["007", "007", "new"], "stars": [1, 5, 2]},
@@ -78,7 +78,7 @@ TABLES = {
 }
 LOAD_SCRIPT = """
 from whyldr.cli import main
-from whyldr.service import offline_import
+from whyldr.service.loading import offline_import
 offline_import.MIN_ROW_COUNT = 0
 main()
 """
@@ -127,7 +127,7 @@ def list_constraints(database):
 
 
 def test_import_gives_the_graph_of_a_transactional_load(store, settings, dataset_path, monkeypatch):
-    monkeypatch.setattr(loading, "BATCH_ROWS", 2)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 2)
     monkeypatch.setattr(import_files, "PARTITION_ROWS", 2)
     metadata.delete_metadata(store.database)  # drops other tests' constraints
     expected_counts = store.json("load", dataset_path)
@@ -173,7 +173,7 @@ def test_interrupted_import_can_be_repeated(store, settings, dataset_path, monke
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:  # after the import, and before the constraints
-        patch.setattr(offline_import, "finish_import", interrupt)
+        patch.setattr(stored_schema, "create_constraints", interrupt)
         assert run_command("load", dataset_path).exit_code != 0
     assert "has not finished" in run_command("status").stdout
     assert "offline" not in run_command("load", dataset_path).stderr
@@ -217,7 +217,7 @@ def test_importer_is_only_for_large_loads_on_the_managed_server(settings, datase
     contents = read_source(str(dataset_path), None, None, settings.cache)
     assert offline_import.is_import_faster(settings, contents)
     assert not offline_import.is_import_faster(Settings(NEO4J_URI="bolt://127.0.0.1:1"), contents)
-    monkeypatch.setattr(offline_import, "MIN_ROW_COUNT", loading.row_count(contents) + 1)
+    monkeypatch.setattr(offline_import, "MIN_ROW_COUNT", source_tables.count_rows(contents) + 1)
     assert not offline_import.is_import_faster(settings, contents)
 
 

@@ -1,17 +1,13 @@
 """`whyldr load --sync`: the store ends up as a first load of the files would leave it."""
 
-import os
-import time
-from functools import partial
-
 import pytest
-from support.sync import DATASET, HEADERS, MONDAY, export_tables, read_data
+from support.sync import DATASET, MONDAY, build_edges, export_tables, format_now, read_data, write_live
 from whyldr.errors import ConflictError, InvalidError
-from whyldr.service.loading import loading
-from whyldr.service.serving import edits
-from whyldr.service.serving.requests import BatchNode, Edge, Pair, Post, TaggedPost
+from whyldr.graph.changes import Change
+from whyldr.schema.schema import build_annotation_id
+from whyldr.service.loading import batches, stored_schema
 from whyldr.store.data import writes
-from whyldr.store.records import metadata
+from whyldr.store.records import load_reports, metadata
 
 TUESDAY = {
     "films": "a,Alien,,2020-01-01,horror b,Brazil!,1985,2020-02-02,drama d,Dune,2021,2020-01-04,drama",
@@ -23,7 +19,7 @@ TUESDAY = {
 
 
 def get_counts(result):
-    return {name.split("[")[-1].split("]")[0]: tuple(each.values()) for name, each in result["changes"].items()}
+    return {name.split("[")[-1].split("]")[0]: tuple(row.values()) for name, row in result["changes"].items()}
 
 
 @pytest.fixture
@@ -52,8 +48,10 @@ def test_sync_equals_a_first_load_and_a_repeat_changes_nothing(store, expected):
     with pytest.raises(ConflictError, match=r"2 of the 4 pairs of User-\[RATED\]->Film.*--yes"):
         store.run("load", path, "--sync")
     assert read_data(store) == before
-    store.run("load", path, "--sync", "--yes")
+    changes = store.json("load", path, "--sync", "--yes")["changes"]
     assert read_data(store) == expected
+    reports = load_reports.read_reports(store.database)
+    assert reports["sync"].changes == changes and "2 of the 4 pairs" in reports["refusal"].error
     assert set(get_counts(store.json("load", path, "--sync")).values()) == {(0, 0, 0, 0)}
     assert not metadata.holds_others_data(store.database)
     store.wipe()
@@ -72,7 +70,7 @@ def test_interrupted_sync_is_completed_by_a_repeat(store, expected, monkeypatch)
         return result
 
     monkeypatch.setattr(writes, "apply_changes", fail_every_fourth_batch)
-    monkeypatch.setattr(loading, "BATCH_ROWS", 1)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 1)
     for _ in range(20):
         try:
             store.run("load", path, "--sync", "--yes")
@@ -83,47 +81,110 @@ def test_interrupted_sync_is_completed_by_a_repeat(store, expected, monkeypatch)
     assert (read_data(store), metadata.read_state(store.database).loading) == (expected, [])
 
 
-def test_http_writes_after_the_export_are_kept_until_a_later_export(store, monkeypatch):
-    store.run("load", path := export_tables(store, MONDAY))
-    exported = read_data(store)
-    for edit, rows in (
-        (edits.put_edges, [Edge.model_validate({"relation": "RATED", "from": "ed", "to": "new", "weight": 5})]),
-        (edits.put_edges, [Edge.model_validate({"relation": "RATED", "from": "ann", "to": "b", "weight": 4})]),
-        (edits.delete_edges, [Pair.model_validate({"relation": "FRIEND", "from": "bo", "to": "ann"})]),
-        (edits.delete_annotations, [Post(user="bo", resource="b")]),
-        (edits.put_nodes, [BatchNode(id="a", properties={"year": 1980})]),
-    ):
-        writes.write(store.database, partial(edit, rows))
-    writes.write(
-        store.database, partial(edits.put_annotations, [TaggedPost(user="ann", resource="a", tags=["x"])], str)
+def test_http_writes_after_the_export_are_kept_until_a_later_export(store):
+    store.run("load", export_tables(store, MONDAY))
+    write_live(
+        store,
+        build_edges("RATED", "ed new", "ann b", weight=[5, 4]),
+        Change("delete edges", "User-[FRIEND]->User", {"source": ["bo"], "target": ["ann"]}),
+        Change("delete nodes", "Annotation", {"id": [build_annotation_id("bo", "b")]}),
+        Change("nodes", "Film", {"id": ["a"], "properties": [{"year": 1980}]}),
+        Change("annotations", "Annotation", {"user": ["ann"], "resource": ["a"], "tags": [["x"]], "time": [None]}),
+        Change("delete nodes", "Film", {"id": ["c"]}),
     )
-    writes.write(store.database, partial(edits.delete_node, "Film", "c"))
     edited = read_data(store)
+    path = export_tables(store, MONDAY)  # a copy, with a new modification time
     assert get_counts(store.json("load", path, "--sync"))["RATED"] == (0, 0, 0, 3)
     assert read_data(store) == edited
+
+    export_tables(store, {"views": f"{MONDAY['views']} bo,a,{format_now()},"})
+    store.run("load", path, "--sync", "--yes")
+    synced = read_data(store)
+    store.wipe()
+    store.run("load", path)
+    assert synced == read_data(store)
+
+
+@pytest.mark.parametrize("offset_seconds", [None, -3_600, 7_200, 27 * 86_400])
+def test_copied_export_with_no_times_or_a_misdated_event_keeps_the_writes(store, offset_seconds):
+    time = format_now(offset_seconds) if offset_seconds else ""
+    table = f"user,item,time\nann,a,{time}\nbo,a,{time and '2020-01-01'}\n"
+    store.load(table)
+    write_live(store, build_edges("INTERACTED", "cy b", item_label="Item"))
+    expected = read_data(store)
+    (path := store.home / "copy.csv").write_text(table)
+    assert "--as-of" in store.json("load", path, "--sync", "--yes")["notes"][-1]
+    assert read_data(store) == expected
+    store.run("load", path, "--sync", "--yes", "--as-of", "now")
+    assert not any("cy" in row for row in read_data(store))
+
+
+@pytest.mark.parametrize("options", [[], ["--sync", "--yes"]], ids=["load", "sync"])
+@pytest.mark.parametrize("is_stored", [True, False], ids=["stored", "not yet stored"])
+def test_what_http_deleted_later_does_not_come_back(store, monkeypatch, options, is_stored):
+    deletions = [
+        Change("delete edges", "User-[VIEWED]->Film", {"source": ["bo"], "target": ["b"]}),
+        Change("delete edges", "User-[FRIEND]->User", {"source": ["di"], "target": ["bo"]}),
+        Change("delete nodes", "Annotation", {"id": [build_annotation_id("bo", "b")]}),
+        Change("delete nodes", "Film", {"id": ["d"]}),
+        Change("delete nodes", "Tag", {"id": ["space"]}),
+    ]
+    store.run("load", export_tables(store, TUESDAY))
+    write_live(store, *deletions)
+    expected = {row for row in read_data(store) if not row.startswith(("User", "Tag"))}
+    if not is_stored:
+        store.wipe()
+        store.run("load", export_tables(store, dict.fromkeys(TUESDAY, "") | {"ratings": "ann,a,2,2021-01-04"}))
+        write_live(store, *deletions)
     monkeypatch.setattr(metadata, "LIVE_WRITE_RETENTION_SECONDS", 0)
     metadata.trim_log(store.database, 0)
-    assert "too old to be kept" in store.json("load", path, "--sync", "--dry-run")["notes"][-1]
-    store.run("load", export_tables(store, MONDAY), "--sync", "--yes")
-    assert read_data(store) == exported
+    store.run("load", path := export_tables(store, TUESDAY), *options)
+    assert {row for row in read_data(store) if not row.startswith(("User", "Tag"))} == expected
+    store.run("load", path, *options, "--as-of", "now")
+    assert any("Dune" in row for row in read_data(store))
+
+
+def test_sync_that_could_undo_expired_writes_is_refused(store, monkeypatch):
+    store.run("load", path := export_tables(store, MONDAY))
+    write_live(store, build_edges("VIEWED", "bo a"))
+    monkeypatch.setattr(metadata, "LIVE_WRITE_RETENTION_SECONDS", 0)
+    metadata.trim_log(store.database, 0)
+    expected = read_data(store)
+    with pytest.raises(ConflictError, match=r"no longer recorded.*--as-of"):
+        store.run("load", path, "--sync", "--yes")
+    assert read_data(store) == expected
+    assert get_counts(store.json("load", path, "--sync", "--yes", "--as-of", "now"))["VIEWED"] == (0, 0, 1, 0)
+
+
+@pytest.mark.parametrize("options", [[], ["--sync"]], ids=["load", "sync"])
+def test_live_event_and_its_exported_row_are_one_event(store, options):
+    """The export also has an older event of that pair, which HTTP never sent."""
+    store.run("load", export_tables(store, MONDAY))
+    event_time = format_now(-2)
+    write_live(store, build_edges("VIEWED", "bo b"))
+    path = export_tables(store, {"views": f"{MONDAY['views']} bo,b,2021-02-01, bo,b,{event_time},"})
+    for _ in range(2):
+        store.run("load", path, *options)
+        query = "MATCH ({id: 'bo'})-[edge:VIEWED]->({id: 'b'}) RETURN edge.weight AS count"
+        assert store.database.query(query) == [{"count": 3}]
 
 
 def test_http_write_during_a_sync_is_kept(store, monkeypatch):
     store.run("load", export_tables(store, MONDAY))
-    mark_loading, rating = loading.mark_loading, {"relation": "RATED", "from": "cy", "to": "c", "weight": 5}
+    begin_load = stored_schema.begin_load
 
     def write_after_planning(*arguments):
-        writes.write(store.database, partial(edits.put_edges, [Edge.model_validate(rating)]))
-        return mark_loading(*arguments)
+        write_live(store, build_edges("RATED", "cy c", weight=[5]))
+        return begin_load(*arguments)
 
-    monkeypatch.setattr(loading, "mark_loading", write_after_planning)
+    monkeypatch.setattr(stored_schema, "begin_load", write_after_planning)
     store.run("load", export_tables(store, TUESDAY), "--sync", "--yes")
     assert store.database.query("MATCH ({id: 'cy'})-[edge]-({id: 'c'}) RETURN edge.weight AS stars") == [{"stars": 5}]
 
 
 def test_sync_leaves_what_the_source_has_no_table_for(store):
     store.run("load", export_tables(store, MONDAY))
-    writes.write(store.database, partial(edits.put_nodes, [BatchNode(id="a", properties={"hidden": True})]))
+    write_live(store, Change("nodes", "Film", {"id": ["a"], "properties": [{"hidden": True}]}))
     before, path = read_data(store), export_tables(store, MONDAY | {"views": "ann,a,2021-01-01,v1 ann,a,2021-01-02,v2"})
     lines = [line for line in DATASET.splitlines() if ".csv" not in line or "views.csv" in line]
     path.write_text("\n".join(lines))
@@ -145,12 +206,8 @@ def test_invalid_options_are_refused(store):
     path = export_tables(store, MONDAY)
     with pytest.raises(InvalidError, match="options of --sync"):
         store.run("load", path, "--yes")
-    with pytest.raises(InvalidError, match="Give --as-of"):
-        store.run("load", "sample", "--sync")
-    for name in HEADERS:
-        os.utime(store.home / f"{name}.csv", (time.time() + 3_600,) * 2)
     with pytest.raises(InvalidError, match="in the future"):
-        store.run("load", path, "--sync")
+        store.run("load", path, "--sync", "--as-of", format_now(3_600))
     assert read_data(store) == set()
     store.run("load", path, "--sync", "--as-of", "2021-01-01T00:00Z")
     assert read_data(store)

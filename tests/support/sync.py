@@ -1,5 +1,10 @@
 """Shared by the tests of sync."""
 
+from datetime import UTC, datetime, timedelta
+
+from whyldr.graph.changes import Change
+from whyldr.store.data import writes
+
 DATASET = """
 types = { User = "U", Film = "R", Genre = "G", Tag = "T" }
 recommend = { target = "User-[RATED]-Film" }
@@ -33,6 +38,21 @@ def export_tables(store, tables):
         (store.home / f"{name}.csv").write_text("\n".join([HEADERS[name], *rows.split()]))
     (path := store.home / "dataset.toml").write_text(DATASET)
     return path
+
+
+def format_now(offset_seconds=0):
+    return (datetime.now(UTC) + timedelta(seconds=offset_seconds)).isoformat()
+
+
+def build_edges(relation_type, *pairs, item_label="Film", **columns):
+    """Each pair is `USER ITEM`."""
+    sources, targets = map(list, zip(*map(str.split, pairs), strict=True))
+    return Change("edges", f"User-[{relation_type}]->{item_label}", {"source": sources, "target": targets} | columns)
+
+
+def write_live(store, *changes):
+    """As an HTTP request would."""
+    writes.write(store.database, lambda _: changes)
 
 
 def read_data(store):

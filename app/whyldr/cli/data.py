@@ -1,57 +1,51 @@
-"""Commands that bring data in."""
-
-from __future__ import annotations
+"""Commands that bring data in, and say what it predicts."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from whyldr.cli.terminal import Json, format_table, open_database, print_message, print_result
 from whyldr.errors import ConflictError, InvalidError
 
-if TYPE_CHECKING:
-    from whyldr.events.contents import Contents
-    from whyldr.store.connection.database import Database
-    from whyldr.store.connection.lazy_connection import LazyConnection
-
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="For one table, where its headers are ambiguous.")]
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A folder of tables.")] = Path(),
+    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="A directory of tables.")] = Path(),
     from_neo4j: Annotated[bool, typer.Option("--from-neo4j", help="Describe the graph in NEO4J_URI instead.")] = False,
 ) -> None:
-    """Draft a dataset.toml in a folder, from its tables or from a graph that is in Neo4j already."""
+    """Draft a dataset.toml in a directory, from its tables or from a graph that is in Neo4j already."""
     from whyldr.ingest.inference.drafts import draft
 
-    if (out := folder / "dataset.toml").exists():
-        raise ConflictError(f"{out} exists. Move it away to draft another.")
+    if (output_path := directory / "dataset.toml").exists():
+        raise ConflictError(f"{output_path} exists. Move it away to draft another.")
     if from_neo4j:
-        from whyldr.service.loading import loading
+        from whyldr.service.loading.stored_schema import draft_from_neo4j
 
         with open_database() as (database, _):
-            text = loading.draft_from_neo4j(database)
-        folder.mkdir(parents=True, exist_ok=True)
+            text = draft_from_neo4j(database)
+        directory.mkdir(parents=True, exist_ok=True)
     else:
-        text = draft(folder)
-    out.write_text(text, "utf-8")
-    print(f"Wrote {out}. Read it through, then run: whyldr load {out}")
+        text = draft(directory)
+    output_path.write_text(text, "utf-8")
+    print(f"Wrote {output_path}. Read it through, then run: whyldr load {output_path}")
 
 
 def load(
     source: Annotated[str, typer.Argument(help="A table, a dataset.toml, or lastfm, movielens, bibsonomy or sample.")],
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where a loader's files are.")] = None,
+    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where a loader's files are.")] = None,
     user: Column = None,
     item: Column = None,
     tag: Column = None,
     rating: Column = None,
     weight: Column = None,
     time: Column = None,
-    keys: Annotated[
+    assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="How one table is written, as encoding=latin-1."),
     ] = None,
@@ -59,9 +53,9 @@ def load(
     as_of: Annotated[
         datetime | None,
         typer.Option(
-            parser=datetime.fromisoformat,
+            parser=lambda text: datetime.now() if text == "now" else datetime.fromisoformat(text),
             metavar="TIME",
-            help="For --sync: when the export was made, in ISO 8601. Default: the oldest table's modification time.",
+            help="When the export was made, in ISO 8601, or `now`. Default: the time of its newest event.",
         ),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="For --sync: delete more than a fifth of a table.")] = False,
@@ -70,151 +64,72 @@ def load(
 ) -> None:
     """Add data to the graph. Loading the same data again changes nothing."""
     from whyldr.ingest.single import parse_settings
-    from whyldr.ingest.sources import get_export_time, read_source
-    from whyldr.neo4j_server import is_new_home
-    from whyldr.service.loading import loading
-    from whyldr.service.users import users
+    from whyldr.service.loading.pipeline import LoadRequest, LoadResult, load_source
     from whyldr.settings import Settings
-    from whyldr.store.connection.lazy_connection import LazyConnection
-    from whyldr.store.data import discovery
-    from whyldr.store.data.counts import count_elements
-    from whyldr.store.records import load_reports, metadata
 
-    if (as_of or yes) and not sync:
-        raise InvalidError("--as-of and --yes are options of --sync. Add it, or remove them.")
-    source_name = str(Path(source).resolve()) if Path(source).exists() else source
-    given = {"user": user, "item": item, "tag": tag, "rating": rating, "weight": weight, "time": time}
-    columns = {role: name for role, name in given.items() if name is not None}
-    layout = parse_settings(keys or [])
-    with closing(LazyConnection(settings := Settings())) as connection:
-        is_new = is_new_home(settings) and not users.read_erasure_copy(settings).erasures  # so Neo4j is not needed yet
-        # Before the tables are read, in case a newer export replaces them meanwhile.
-        export_time = sync and (as_of.timestamp() if as_of else get_export_time(source, folder))
-        stored_schema = None if is_new else metadata.read_state(connection.open()).schema
-        contents = read_source(source, folder, stored_schema, settings.cache, columns, layout)
-        if not is_new:
-            if not dry_run:
-                users.reapply_erasures(connection.open(), settings)
-            contents = users.drop_erased_rows(connection.open(), contents)
-        if contents.in_place:
-            is_filled = not loading.row_count(contents)
-            contents.notes.extend(discovery.check(connection.open(), contents.schema, filled=is_filled))
-        for note in contents.notes:
-            print_message(note)
-        if sync:
-            sync_source(
-                connection.open(),
-                source_name,
-                contents,
-                export_time,
-                is_confirmed=yes,
-                dry_run=dry_run,
-                as_json=as_json,
-            )
-            return
-        if dry_run and not is_new:
-            loading.check_labels(connection.open(), contents)
-        if not dry_run:
-            if stored_schema or not _try_offline_import(connection, source_name, contents):
-                write(connection.open(), source_name, contents)
-            load_reports.save_report(
-                connection.open(), "load", source_name, loading.row_count(contents), contents.notes
-            )
-            for other_source in metadata.read_state(connection.open()).loading:
-                print_message(
-                    f"The load of {other_source} has not finished. If it was killed, run `whyldr db abandon-loads`."
-                )
-        from_tables = dry_run and (loading.row_count(contents) or not contents.in_place)
-        counts = loading.counts(contents) if from_tables else count_elements(connection.open(), contents.schema)
-    for name, count in loading.counts(contents)["edges"].items() if stored_schema and not dry_run else ():
-        if (surplus := counts["edges"][name] - count) > 0:
-            print_message(
-                f"{name}: stored edges that this source lacks: {surplus:,}. They stay; --sync would delete them."
-            )
-    letters = {node.label: node.letter for node in contents.schema.types}
-    result = counts | {"letters": letters, "target": contents.schema.target, "notes": contents.notes}
-    ending = "Nothing was written." if dry_run else "Next, run `whyldr train`."
-    print_result(
-        result,
-        as_json,
-        lambda _: f"{format_counts(result)}\n\nTarget: {', '.join(contents.schema.target)}. {ending}",
+    if yes and not sync:
+        raise InvalidError("--yes is one of the options of --sync. Add that, or remove --yes.")
+    columns = {"user": user, "item": item, "tag": tag, "rating": rating, "weight": weight, "time": time}
+    request = LoadRequest(
+        source,
+        directory,
+        {role: name for role, name in columns.items() if name is not None},
+        parse_settings(assignments or []),
+        export_time=as_of.timestamp() if as_of else None,
+        is_sync=sync,
+        is_confirmed=yes,
+        is_dry_run=dry_run,
     )
-
-
-def write(database: Database, source: str, contents: Contents) -> None:
-    from whyldr.service.loading import loading
-
-    with show_progress("Loading", loading.row_count(contents)) as advance:
-        loading.load(database, source, contents, advance)
-
-
-def _try_offline_import(connection: LazyConnection, source: str, contents: Contents) -> bool:
-    from whyldr.service.loading import offline_import
-    from whyldr.store.data.import_files import NotImportableError
-
-    if not offline_import.is_import_faster(connection.settings, contents):
-        return False
-    print_message("Loading with Neo4j's offline importer.")
-    connection.close()
-    try:
-        offline_import.import_contents(connection.settings, source, contents)
-    except NotImportableError as error:
-        print_message(f"Loading in transactions instead: {error}.")
-        return False
-    offline_import.finish_import(connection.open(), source, contents)
-    return True
-
-
-def sync_source(
-    database: Database,
-    source: str,
-    contents: Contents,
-    export_time: float,
-    *,
-    is_confirmed: bool,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
-    """Prints the plan, and then applies it."""
-    from whyldr.service.loading import loading, sync
-    from whyldr.store.records import load_reports
-
-    plan = sync.plan_sync(database, contents, export_time)
-    for note in plan.notes:
-        print_message(note)
-    rows = [(name, *counts.values()) for name, counts in plan.counts.items()]
-    result = {"changes": plan.counts, "large_deletions": plan.large_deletions, "notes": contents.notes + plan.notes}
-    print_result(
-        result,
-        as_json,
-        lambda _: format_table(["Type or relation", "Added", "Changed", "Deleted", "Kept (HTTP)"], rows),
-    )
-    if dry_run:
-        print_message(
-            " ".join([*(f"Deleting {each} needs --yes." for each in plan.large_deletions), "Nothing was written."])
-        )
+    with _show_progress_bar("Syncing" if sync else "Loading") as advance:
+        result = load_source(Settings(), request, print_message, advance)
+    if isinstance(result, LoadResult):
+        ending = f"Target: {', '.join(result.target)}. "
+        ending += "Nothing was written." if dry_run else "Next, run `whyldr train`."
+        print_result(asdict(result), as_json, lambda counts: f"{format_counts(counts)}\n\n{ending}")
         return
-    if not is_confirmed:
-        plan.check_deletions()
-    with show_progress("Syncing", plan.count_writes()) as advance:
-        sync.apply_sync(database, source, contents, plan, advance)
-    load_reports.save_report(database, "sync", source, loading.row_count(contents), contents.notes + plan.notes)
-    print_message("The store matches the source.")
+    headers = ["Type or relation", "Added", "Changed", "Deleted", "Kept (HTTP)"]
+    rows = [(name, *counts.values()) for name, counts in result.changes.items()]
+    print_result(asdict(result), as_json, lambda _: format_table(headers, rows))
+    warnings = "".join(f"Deleting {deletion} needs --yes. " for deletion in result.large_deletions)
+    print_message(f"{warnings}Nothing was written." if dry_run else "The store matches the source.")
 
 
-@contextmanager
-def show_progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances the bar."""
-    from rich.console import Console
-    from rich.progress import Progress
+def target(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[RELATION]...", help="Relation types or metapaths, as PURCHASE.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print what the models predict, or replace it. No data changes."""
+    from whyldr.service.loading.stored_schema import set_target
+    from whyldr.store.records import metadata
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task(description, total=total)
-        yield lambda count: progress.advance(bar, count)
+    with open_database() as (database, _):
+        schema = set_target(database, names) if names else metadata.read_state(database).require_schema()
+    ending = " Next, run `whyldr train`." if names else ""
+    print_result({"target": schema.target}, as_json, lambda _: f"Target: {', '.join(schema.target)}.{ending}")
+
+
+def write(_database: Any, source: str, _contents: Any) -> None:
+    from whyldr.service.loading.pipeline import LoadRequest, load_source
+    from whyldr.settings import Settings
+
+    load_source(Settings(), LoadRequest(source))
 
 
 def format_counts(counts: dict[str, Any]) -> str:
     letters = counts["letters"]
     rows = [(f"{label} ({letters[label]})", count) for label, count in counts["nodes"].items()]
     return format_table(["Type or relation", "Count"], [*rows, *counts["edges"].items()])
+
+
+@contextmanager
+def _show_progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of a batch's row count and the total. The bar appears at its first call."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(description, visible=False)
+        yield lambda count, total: progress.update(task, advance=count, total=total, visible=True)

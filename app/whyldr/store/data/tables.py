@@ -13,11 +13,12 @@ from whyldr.store.connection.database import Transaction
 from whyldr.store.data import relationships
 
 CHUNK_NODE_COUNT = 5_000
-POST_SCHEMA = pl.Schema({"user": pl.String(), "resource": pl.String(), "tags": pl.List(pl.String), "time": pl.Int64()})
+POST_SCHEMA = pl.Schema({"user": pl.String, "resource": pl.String, "tags": pl.List(pl.String), "time": pl.Float64})
 
 
-def read_ids(transaction: Transaction, node: NodeType) -> list[str]:
-    query = f"WHERE {has_key('a', node)} RETURN collect({id_of('a', node)})"
+def read_ids(transaction: Transaction, node: NodeType, *, only_unnamed: bool = False) -> list[str]:
+    condition = f"AND a.{quote(node.name)} IS NULL" if only_unnamed else ""
+    query = f"WHERE {has_key('a', node)} {condition} RETURN collect({id_of('a', node)})"
     return [id for chunk in _read_chunks(transaction, node.label, query) for id in chunk]
 
 
@@ -46,13 +47,13 @@ def read_events(transaction: Transaction, schema: Schema, relation: Relation) ->
 
 
 def read_posts(transaction: Transaction, schema: Schema, kind: AnnotationKind) -> pl.DataFrame:
-    made, *arms = schema.get_annotation_relations(kind.label)
-    resources, tags = [
-        *(f"[(a){link(Hop(arm))}(b) | {id_of('b', schema.node(arm.target))}]" for arm in arms),
-        "[]",
-    ][:2]
-    values = id_of("user", schema.node(kind.user)), f"{resources}[0]", tags, f"toInteger(edge.{quote(made.time)})"
-    query = f"MATCH (a)<-[edge:{quote(made.type)}]-(user) RETURN collect([{', '.join(values)}])"
+    user_relation, *relations = kind.relations()
+    resources, *tags = (
+        f"[(a){link(Hop(relation))}(b) | {id_of('b', schema.node(relation.target))}]" for relation in relations
+    )
+    time = f"toFloat(edge.{quote(user_relation.time)})"
+    values = id_of("user", schema.node(kind.user)), f"{resources}[0]", *(tags or ["[]"]), time
+    query = f"MATCH (a)<-[edge:{quote(user_relation.type)}]-(user) RETURN collect([{', '.join(values)}])"
     frames = (pl.DataFrame(rows, POST_SCHEMA, orient="row") for rows in _read_chunks(transaction, kind.label, query))
     return pl.concat([POST_SCHEMA.to_frame(), *frames]).drop_nulls(["user", "resource"])
 
