@@ -1,5 +1,7 @@
 """Sync, erasure, backup and restore as whole commands, on synthetic graphs of several sizes."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 
@@ -33,4 +35,8 @@ def _measure_commands(store, table):
     yield "Backup", common.measure_command(store, "db", "backup", backup_path)
     yield "Erasure of the median user", common.measure_command(store, "users", "delete", users[len(users) // 2])
     yield "Erasure of the most active user", common.measure_command(store, "users", "delete", users[-1])
-    yield "Restore, with both erasures", common.measure_command(store, "db", "restore", backup_path, "--yes")
+    restore = "db", "restore", backup_path, "--yes"
+    yield "Restore through NEO4J_URI, with both erasures", common.measure_command(store, *restore)
+    with common.open_managed_store() as new_store:
+        shutil.copy(store.home / "erasures.json", new_store.home)
+        yield "Restore into a new home, with both erasures", common.measure_command(new_store, *restore)

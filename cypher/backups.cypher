@@ -39,3 +39,17 @@ MATCH (store:WhyldrStore {restore_token: $token}) SET store = $properties;
 
 // name: delete mark
 MATCH (store:WhyldrStore {restore_token: $token}) DELETE store;
+
+// name: set node properties
+UNWIND $rows AS row MATCH (node) WHERE id(node) = row[0] SET node = row[2];
+
+// name: reuse nodes
+// On the server that the backup came from, most nodes still have their internal ids.
+UNWIND $rows AS row MATCH (node) WHERE id(node) = row[0] WITH * SKIP 0
+WHERE labels(node) = row[1] AND row[1] <> [] AND node.id = row[2].id
+SET node = row[2] RETURN collect(row[0]) AS ids;
+
+// name: reuse relationships
+UNWIND $rows AS row MATCH (source)-[edge]->(target) WHERE id(edge) = row[0] WITH * SKIP 0
+WHERE [type(edge), id(source), id(target)] = row[1..4]
+SET edge = row[4] RETURN collect(row[0]) AS ids;

@@ -9,22 +9,29 @@ import tarfile
 
 import pytest
 from support.formats import check_lists, get_lists, restore_fixture
-from support.online_backups import describe_graph
+from support.online_backups import EVERY_VALUE_TYPE, describe_graph
 from support.processes import WORKED_EXAMPLE, Store, write_dump
 from typer.testing import CliRunner
 from whyldr.cli.commands import app
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
+from whyldr.service.backups import restore
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 from whyldr.store.data import writes
 from whyldr.store.records import metadata
 
 MODEL_NAME = "0123456789abcdef" * 2
+CSV_VALUES = """
+UNWIND [$texts, [$texts], [[1, 2], [3]], [[0.1, NaN, 1e-300]], [[true]], [1, 9007199254740993], [1.0, -0.0, 1e300]]
+  + [[Infinity], [['']], [['a', '']], [[1], [1.0]], [[]], ['a\\u001fb']] AS values
+WITH values, 'p' + replace(randomUUID(), '-', '') AS name UNWIND values AS value
+CREATE (a:Sample:` Odd, label`)-[edge:`HAS ONE`]->(a) SET a[name] = value, edge[name] = value"""
 KILL_SCRIPT = """
 import os
 from pathlib import Path
 from whyldr.cli import main
+from whyldr.service.backups import maintenance
 from whyldr.store.backup import reading
 from whyldr.neo4j_server import dumps
 dumps.load_dump = lambda *_: None
@@ -33,51 +40,69 @@ main()
 """
 
 
-def run(home, *arguments):
+def run_command(home, *arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), env={"WHYLDR_HOME": str(home)}, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
 
-def lists(home):
-    return [json.loads(run(home, "recommend", user, "--json")) for user in ("Alice", "Bob", "Carol")]
+def get_user_lists(home):
+    return [json.loads(run_command(home, "recommend", user, "--json")) for user in ("Alice", "Bob", "Carol")]
 
 
-def test_backup_reset_and_restore(tmp_path):
-    """One story, as each step starts or stops a JVM."""
+def test_backup_reset_and_restore(tmp_path, monkeypatch):
+    """One test, as each step starts or stops a JVM. The restore uses the offline importer."""
+    monkeypatch.setattr(restore, "MIN_IMPORT_BYTES", 0)
+    monkeypatch.setattr(restore.writing, "import_graph", None)
     home, backup = tmp_path / "home", tmp_path / "store.tar"
     settings = Settings(home=home)
     (table := tmp_path / "table.csv").write_text(WORKED_EXAMPLE)
     with connect_database(settings) as database:
-        run(home, "load", table)
-        run(home, "train", "--preset", "h")
+        run_command(home, "load", table)
+        run_command(home, "train", "--preset", "h")
         database.query("CREATE INDEX notes FOR (n:Note) ON n.text")
         database.query("CREATE (:Note {text: 'mine'})-[:ABOUT]->()")
-        before, expected_graph = lists(home), describe_graph(database)
-        run(home, "db", "backup", backup)
+        database.query(EVERY_VALUE_TYPE)
+        database.query(CSV_VALUES, texts=["", " a ", 'q"\\"', "two\r\nlines", "Björk 🎵;"])
+        before, expected_graph = get_user_lists(home), describe_graph(database)
+        run_command(home, "db", "backup", backup)
         for command in (["reset"], ["restore", backup]):
             with pytest.raises(ConflictError, match="Another command"):
-                run(home, "db", *command, "--yes")
-        database.query("MATCH (n) WHERE n:Note OR labels(n) = [] DETACH DELETE n")
+                run_command(home, "db", *command, "--yes")
+        database.query("MATCH (n) WHERE n:Note|Sample|WhyldrFuture OR labels(n) = [] DETACH DELETE n")
     assert backup.stat().st_mode & 0o777 == 0o600
 
-    assert "empty" in run(home, "db", "reset", "--yes")
+    assert "empty" in run_command(home, "db", "reset", "--yes")
     assert not any(settings.models.iterdir())
     assert not (home / "neo4j/data/databases").exists()
 
-    run(home, "db", "restore", backup, "--yes")
+    run_command(home, "db", "restore", backup, "--yes")
     assert any(settings.models.iterdir())
     with connect_database(settings) as database:
         assert describe_graph(database) == expected_graph
-        assert lists(home) == before
+        assert get_user_lists(home) == before
         assert all(answer["items"] for answer in before)
         assert {"notes", "whyldr_key_User"} <= {row["name"] for row in database.query("SHOW INDEXES YIELD name")}
 
-    assert "untouched" in run(home, "db", "reset", "--yes")
+    assert "untouched" in run_command(home, "db", "reset", "--yes")
     with connect_database(settings) as database:
         assert database.query("MATCH (n:Note) RETURN n.text AS text") == [{"text": "mine"}]
         assert metadata.read_state(database).schema is None
         assert metadata.holds_others_data(database)  # so a second reset keeps it too
+
+
+def test_restore_killed_after_its_swap_has_no_erased_user(store, tmp_path):
+    """The database is read directly, since a command would apply the missing erasure as it starts."""
+    store.load(WORKED_EXAMPLE)
+    store.run("db", "backup", backup_path := tmp_path / "store.tar")
+    store.run("users", "delete", "Carol")
+    script = KILL_SCRIPT.format("maintenance.delete_models")
+    environment = os.environ | {"WHYLDR_HOME": str(store.home)}
+    assert (
+        subprocess.run([sys.executable, "-c", script, "db", "restore", backup_path], env=environment).returncode == -9
+    )
+    with connect_database(Settings(home=store.home)) as database:
+        assert database.query("MATCH (n:User) RETURN n.id AS id ORDER BY id") == [{"id": "Alice"}, {"id": "Bob"}]
 
 
 def test_backup_with_a_dump_restores(tmp_path):
@@ -90,7 +115,7 @@ def test_backup_with_a_dump_restores(tmp_path):
     with tarfile.open(backup_path := tmp_path / "store.tar", "w") as archive:
         archive.add(tmp_path / "neo4j.dump", "neo4j.dump")
         archive.add(settings.models, "models")
-    run(tmp_path / "other", "db", "restore", backup_path, "--yes")
+    run_command(tmp_path / "other", "db", "restore", backup_path, "--yes")
     with connect_database(Settings(home=tmp_path / "other")) as database:
         check_lists(get_lists(Store(tmp_path / "other", database), fixture["lists"]), fixture["lists"])
 
@@ -108,14 +133,14 @@ def test_data_from_others_is_told_from_whyldrs(store, other):
 def test_a_file_that_is_no_backup_is_named(tmp_path):
     (file := tmp_path / "notes.txt").write_text("not a backup")
     with pytest.raises(InvalidError, match=r"notes\.txt is not a whole backup"):
-        run(tmp_path / "home", "db", "restore", file, "--yes")
+        run_command(tmp_path / "home", "db", "restore", file, "--yes")
 
 
 def test_a_damaged_dump_is_named_by_its_backup(tmp_path):
     with tarfile.open(file := tmp_path / "store.tar", "w") as archive:
         archive.addfile(tarfile.TarInfo("neo4j.dump"), io.BytesIO())
     with pytest.raises(InvalidError, match=r"Cannot restore \S+store\.tar: .*unchanged") as refusal:
-        run(tmp_path / "home", "db", "restore", file, "--yes")
+        run_command(tmp_path / "home", "db", "restore", file, "--yes")
     assert "neo4j.dump" not in str(refusal.value)
 
 

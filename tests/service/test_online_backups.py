@@ -3,25 +3,17 @@
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 import pytest
-from support.online_backups import describe_graph
+from support.online_backups import EVERY_VALUE_TYPE, describe_graph
 from support.processes import WORKED_EXAMPLE, wait_until
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
 from whyldr.store.backup import reading, writing
 from whyldr.store.data import writes
-from whyldr.store.records import metadata
-
-EVERY_VALUE_TYPE = """
-CREATE (:WhyldrFuture:Extra {
-  text: 'a\\n`é😀', integer: 9007199254740993, whole: 2.0, numbers: [NaN, Infinity, 0.1], empty: [], flag: true,
-  day: [date('2020-01-31')], local: localdatetime('2020-01-31T01:02:03.123456789'), time: time('01:02:03-05:30'),
-  clock: localtime('23:59'), offset: datetime('2020-01-31T01:02:03+01:00'), utc: datetime('2020-01-31T01:02:03Z'),
-  zoned: datetime('2020-07-01T01:02:03.000000001[Europe/Oslo]'), period: duration('P1M-2DT3.5S'),
-  flat: point({x: 1, y: 2}), round: point({latitude: 1, longitude: 2, height: 3})
-})-[:WHYLDR_LATER {weight: 1}]->(:WhyldrFuture)"""
+from whyldr.store.records import impressions, metadata
 
 
 @pytest.fixture
@@ -40,8 +32,22 @@ def test_restore_keeps_every_value_and_other_nodes(store, backup_path):
     expected = describe_graph(store.database), store.json("recommend", "Alice")
     store.load("user,item,tag\nDi,Track9,loud\n")
     store.run("train")
+    store.database.query("MATCH (n:Item {id: 'Track1'})<-[edge:INTERACTED]-() SET n.year = 1999, edge.weight = 2")
+    store.database.query("MATCH (n:User {id: 'Bob'}) DETACH DELETE n CREATE (:User {id: 'Bob'})")
     store.run("db", "restore", backup_path, "--yes")
     assert (describe_graph(store.database), store.json("recommend", "Alice")) == expected
+
+
+def test_backup_holds_the_impression_log(store, backup_path):
+    frames = {"merges": impressions.build_frame("merges", [(1.0, "cookie", "Alice")])}
+    for sequence in range(impressions.READ_BATCH_SIZE + 1):
+        store.database.transact(partial(impressions.append_batch, writer="w", sequence=sequence, frames=frames))
+    store.database.transact(impressions.lock_log)
+    store.run("db", "backup", backup_path)
+    expected = describe_graph(store.database)
+    store.wipe()
+    store.run("db", "restore", backup_path, "--yes")
+    assert describe_graph(store.database) == expected
 
 
 @pytest.mark.parametrize("chunk_index", [0, 3, 8])

@@ -1,6 +1,7 @@
-"""The graph file: zstd-compressed JSON lines, each a chunk of nodes or of relationships. All nodes come first.
+"""The graph file: zstd-compressed JSON lines, each a chunk of nodes or of relationships.
 
 A node is `[id, labels, properties]`, and a relationship `[id, type, source id, target id, properties]`.
+Each relationship comes after its nodes.
 """
 
 import json
@@ -11,7 +12,8 @@ from typing import IO, Any, Literal
 from pydantic import BaseModel
 
 type Kind = Literal["nodes", "relationships"]
-type Chunk = tuple[Kind, list[list[Any]]]
+type Rows = list[list[Any]]
+type Chunk = tuple[Kind, Rows]
 KINDS: tuple[Kind, ...] = ("nodes", "relationships")
 
 
@@ -25,9 +27,9 @@ class GraphSummary(BaseModel, frozen=True):
     index_statements: list[str]  # of a whole database: its constraints and indexes
 
 
-def write_chunks(file: IO[bytes], chunks: Iterable[Chunk]) -> None:
-    """Replaces the content of `file`."""
-    file.seek(0)
+def write_chunks(file: IO[bytes], chunks: Iterable[Chunk], offset: int = 0) -> None:
+    """Replaces the content of `file` from `offset` on."""
+    file.seek(offset)
     file.truncate()
     with zstd.open(file, "wt", encoding="ascii") as text:
         text.writelines(json.dumps(chunk, separators=(",", ":")) + "\n" for chunk in chunks if chunk[1])

@@ -2,6 +2,7 @@
 
 Neo4j has no snapshot isolation. So the elements are listed under the store's lock, and copied without it. Under the
 lock again, they are listed once more, and those that are new, or that the log says have changed, are read again.
+The impression log has a lock of its own. It is copied last, so that it lacks every user whom the graph has erased.
 """
 
 from collections import defaultdict
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import batched, compress
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -17,19 +18,18 @@ from whyldr.errors import ConflictError, InvalidError, UnavailableError
 from whyldr.metapath.cypher import quote
 from whyldr.schema.schema import build_annotation_id
 from whyldr.store.backup import scope
-from whyldr.store.backup.chunks import KINDS, Chunk, GraphSummary, Kind, read_chunks, write_chunks
-from whyldr.store.backup.scope import QUERIES
-from whyldr.store.backup.values import encode_value
+from whyldr.store.backup.chunks import KINDS, Chunk, GraphSummary, Kind, Rows, read_chunks, write_chunks
+from whyldr.store.backup.scope import QUERIES, collect_ids
+from whyldr.store.backup.values import encode_properties
 from whyldr.store.connection.database import Database, Transaction
-from whyldr.store.records import metadata
-from whyldr.store.records.metadata import FORMAT
+from whyldr.store.records import impressions, metadata
 
 CHUNK_SIZE = 10_000
 # Each of these nodes may hold a megabyte.
 LARGE_NODE_LABELS, LARGE_NODE_CHUNK_SIZE = ("WhyldrChange", "WhyldrSnapshot"), 20
-IMMUTABLE_LABELS = {*LARGE_NODE_LABELS, "WhyldrWrite"}  # other records are read again under the lock
+IMMUTABLE_LABELS = {*LARGE_NODE_LABELS, "WhyldrWrite", "WhyldrAlias"}  # other records are read again under the lock
+SEGMENT_LABEL = "WhyldrLogSegment"
 type Ids = dict[Kind, np.ndarray]
-type Rows = list[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def export_graph(database: Database, file: IO[bytes], scratch_file: IO[bytes]) -
         missing = {kind: np.setdiff1d(end.ids[kind], valid[kind], assume_unique=True) for kind in KINDS}
         return end, valid, [(kind, _read_rows(transaction, kind, ids)) for kind, ids in end.split_ids(missing)]
 
-    def copy(idle_transaction: Transaction) -> tuple[_Listing, Ids, list[Chunk]]:
+    def copy(idle_transaction: Transaction) -> GraphSummary:
         idle_transaction.run("RETURN 1").consume()  # while it is open, Neo4j reuses no deleted element's id
         start = metadata.run_locked(database, begin)
         if not len(start.ids["nodes"]):
@@ -70,11 +70,21 @@ def export_graph(database: Database, file: IO[bytes], scratch_file: IO[bytes]) -
                 f"There is no data at {database.address.uri} to back up. Check WHYLDR_HOME and NEO4J_URI."
             )
         write_chunks(scratch_file, (_read_unlocked(database, kind, ids) for kind, ids in start.split_ids(start.ids)))
-        return metadata.run_locked(database, partial(finish, start))
+        end, valid_ids, fresh_chunks = metadata.run_locked(database, partial(finish, start))
+        write_chunks(file, _merge_chunks(read_chunks(scratch_file), valid_ids, fresh_chunks))
+        if database.query(f"MATCH (:{SEGMENT_LABEL}) RETURN 1 LIMIT 1"):
+            database.transact(impressions.lock_log)  # the first call ever also takes the store's lock
+            database.transact(partial(_copy_impression_log, file=file, offset=file.tell()))
+        return end.summary
 
-    end, valid_ids, fresh_chunks = database.read(copy)
-    write_chunks(file, _merge_chunks(read_chunks(scratch_file), valid_ids, fresh_chunks))
-    return end.summary
+    return database.read(copy)
+
+
+def _copy_impression_log(transaction: Transaction, file: IO[bytes], offset: int) -> None:
+    impressions.lock_log(transaction)
+    ids = collect_ids(transaction, f"MATCH (element:{SEGMENT_LABEL})").tolist()
+    batches = batched(ids, impressions.READ_BATCH_SIZE, strict=False)
+    write_chunks(file, (("nodes", _read_rows(transaction, "nodes", batch)) for batch in batches), offset)
 
 
 def _list_elements(transaction: Transaction, state: metadata.State, is_whole: bool) -> _Listing:
@@ -83,27 +93,27 @@ def _list_elements(transaction: Transaction, state: metadata.State, is_whole: bo
     pattern = "" if is_whole else scope.format_labels(labels)
     index_queries = ("constraint statements", "index statements") if is_whole else ()
     summary = GraphSummary(
-        store_format=FORMAT,
+        store_format=metadata.FORMAT,
         position=state.position,
         labels=labels,
         has_data=is_whole or bool(data_labels),
-        index_statements=[each for name in index_queries for each in transaction.run(QUERIES[name]).value()],
+        index_statements=[text for name in index_queries for text in transaction.run(QUERIES[name]).value()],
     )
     ids: Ids = {
-        "nodes": _collect_ids(transaction, f"MATCH (element{pattern})"),
-        "relationships": _collect_ids(transaction, f"MATCH ({pattern})-[element]->({pattern})"),
+        "nodes": collect_ids(transaction, f"MATCH (element{pattern}) WHERE NOT element:{SEGMENT_LABEL}"),
+        "relationships": collect_ids(transaction, f"MATCH ({pattern})-[element]->({pattern})"),
     }
-    return _Listing(summary, ids, _collect_ids(transaction, f"MATCH (element{scope.format_labels(LARGE_NODE_LABELS)})"))
+    return _Listing(summary, ids, collect_ids(transaction, f"MATCH (element{scope.format_labels(LARGE_NODE_LABELS)})"))
 
 
 def _find_changed(database: Database, transaction: Transaction, state: metadata.State, start: _Listing) -> Ids:
     """The elements whose properties may have changed since `start`."""
     if state.trimmed > start.summary.position:
         raise ConflictError("A training trimmed the change log during the backup. Run the backup again.")
-    records = scope.format_labels(set(scope.list_record_labels(transaction)) - IMMUTABLE_LABELS)
+    records = scope.format_labels(set(scope.list_record_labels(transaction)) - IMMUTABLE_LABELS - {SEGMENT_LABEL})
     changed: dict[Kind, list[np.ndarray]] = {
-        "nodes": [_collect_ids(transaction, f"MATCH (element{records})")],
-        "relationships": [_collect_ids(transaction, f"MATCH ({records})-[element]-()")],
+        "nodes": [collect_ids(transaction, f"MATCH (element{records})")],
+        "relationships": [collect_ids(transaction, f"MATCH ({records})-[element]-()")],
     }
     # By the label of the nodes, and the type of their changed relationships: None for the nodes themselves.
     touched: dict[tuple[str, str | None], set[str]] = defaultdict(set)
@@ -124,20 +134,13 @@ def _find_changed(database: Database, transaction: Transaction, state: metadata.
         node = state.require_schema().node(label)
         pattern = f":{quote(label)} {{{quote(node.key)}: key}}"
         pattern = f"({pattern})-[element:{quote(relation_type)}]-()" if relation_type else f"(element{pattern})"
-        element_ids = _collect_ids(transaction, f"UNWIND $keys AS key MATCH {pattern}", list(map(node.value, node_ids)))
+        element_ids = collect_ids(transaction, f"UNWIND $keys AS key MATCH {pattern}", list(map(node.value, node_ids)))
         changed["relationships" if relation_type else "nodes"].append(element_ids)
     return {kind: np.concatenate(arrays) for kind, arrays in changed.items()}
 
 
-def _collect_ids(transaction: Transaction, match: str, keys: list[Any] | None = None) -> np.ndarray:
-    return np.array(transaction.run(f"{match} RETURN collect(id(element))", keys=keys).value()[0], np.int64)
-
-
 def _read_rows(transaction: Transaction, kind: Kind, ids: tuple[int, ...]) -> Rows:
-    rows = transaction.run(QUERIES[f"read {kind}"], ids=ids).value()[0]
-    for row in rows:
-        row[-1] = {name: encode_value(value) for name, value in (row[-1] or {}).items()}
-    return rows
+    return encode_properties(transaction.run(QUERIES[f"read {kind}"], ids=ids).value()[0])
 
 
 def _read_unlocked(database: Database, kind: Kind, ids: tuple[int, ...]) -> Chunk:

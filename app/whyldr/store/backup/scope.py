@@ -1,6 +1,9 @@
 """Which nodes are whyldr's, in a database that may hold others."""
 
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from whyldr.metapath.cypher import quote
 from whyldr.schema.schema import OWN_PREFIX, Schema
@@ -21,6 +24,10 @@ def list_record_labels(transaction: Transaction) -> list[str]:
 def list_data_labels(schema: Schema | None) -> list[str]:
     """Of the nodes that whyldr loaded."""
     return [node.label for node in schema.types] if schema and not schema.existing else []
+
+
+def collect_ids(transaction: Transaction, match: str, keys: list[Any] | None = None) -> np.ndarray:
+    return np.array(transaction.run(f"{match} RETURN collect(id(element))", keys=keys).value()[0], np.int64)
 
 
 def format_labels(labels: Iterable[str]) -> str:

@@ -7,19 +7,27 @@ import pytz
 
 from whyldr.errors import InvalidError
 from whyldr.neo4j_server.driver import neo4j
+from whyldr.store.backup.chunks import Rows
 
 _PLAIN_TYPES = {str, int, float, bool}
 _TEMPORAL_TYPES = {name: getattr(neo4j.time, name) for name in ("Date", "Time", "DateTime")}
 _POINT_TYPES = {name: getattr(neo4j.spatial, name) for name in ("CartesianPoint", "WGS84Point")}
 
 
-def encode_value(value: Any) -> Any:
+def encode_properties(rows: Rows) -> Rows:
+    """The last column of each row holds its properties, or null where the element was deleted during the read."""
+    for row in rows:
+        row[-1] = {name: _encode_value(value) for name, value in (row[-1] or {}).items()}
+    return rows
+
+
+def _encode_value(value: Any) -> Any:
     if type(value) in _PLAIN_TYPES:
         return value
     type_name = type(value).__name__
     match type_name, value:
         case _, list():
-            return list(map(encode_value, value))
+            return list(map(_encode_value, value))
         case _, bytes() | bytearray():
             return {"type": "bytes", "value": b64encode(value).decode()}
         case "Duration", _:
@@ -32,10 +40,19 @@ def encode_value(value: Any) -> Any:
     raise InvalidError(f"Cannot back up a property of the type {type_name}. Use neo4j-admin for this graph.")
 
 
-def decode_value(encoded: Any) -> Any:
+def decode_properties(rows: Rows) -> Rows:
+    """The last column of each row holds its properties."""
+    return [
+        [*row[:-1], {name: _decode_value(value) for name, value in row[-1].items()}] if row[-1] else row for row in rows
+    ]
+
+
+def _decode_value(encoded: Any) -> Any:
+    if type(encoded) in _PLAIN_TYPES:
+        return encoded
     match encoded:
         case list():
-            return list(map(decode_value, encoded))
+            return list(map(_decode_value, encoded))
         case {"type": "bytes", "value": text}:
             return b64decode(text)
         case {"type": "Duration", "value": [months, days, seconds, nanoseconds]}:

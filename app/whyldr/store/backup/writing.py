@@ -2,15 +2,18 @@
 
 import time
 import uuid
+from collections.abc import Iterator
 from functools import partial
 from itertools import batched
 from typing import IO, Any
 
+import numpy as np
+
 from whyldr.errors import ConflictError
 from whyldr.store.backup import scope
-from whyldr.store.backup.chunks import GraphSummary, Kind, read_chunks
+from whyldr.store.backup.chunks import KINDS, Chunk, GraphSummary, Kind, Rows, read_chunks, write_chunks
 from whyldr.store.backup.scope import QUERIES
-from whyldr.store.backup.values import decode_value
+from whyldr.store.backup.values import decode_properties
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import writes
 from whyldr.store.records import metadata
@@ -19,32 +22,37 @@ STORE_LABEL = "WhyldrStore"
 DELETE_BATCH_SIZE = 10_000
 
 
-def import_graph(database: Database, summary: GraphSummary, file: IO[bytes]) -> None:
+def import_graph(database: Database, summary: GraphSummary, file: IO[bytes], scratch_file: IO[bytes]) -> None:
     """Other nodes stay. Raises ConflictError, before any change, if it cannot tell them from whyldr's."""
     database.read(partial(_check_replaceable, summary=summary))
     metadata.create_store(database)
     token = uuid.uuid4().hex
     labels, store_id = database.transact(partial(_mark_store, summary=summary, token=token))
-    _delete_elements(database, labels)
+    reused_ids: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
+    if database.query(f"MATCH (n{scope.format_labels(labels)}) WHERE NOT n:{STORE_LABEL} RETURN 1 LIMIT 1"):
+        write_chunks(scratch_file, _reuse_elements(database, read_chunks(file), reused_ids))
+        _delete_elements(database, labels, reused_ids)
+        file = scratch_file
 
-    new_ids, store_properties = dict[int, int](), None
-    for index, (kind, rows) in enumerate(read_chunks(file)):
+    new_ids, record = {id: id for id in reused_ids["nodes"]}, dict[str, Any]()
+    for index, (kind, encoded_rows) in enumerate(read_chunks(file)):
+        rows = decode_properties(encoded_rows)
         for row in rows:
-            row[-1] = {name: decode_value(value) for name, value in row[-1].items()}
             if kind == "relationships":
                 row[2:4] = new_ids[row[2]], new_ids[row[3]]
             elif STORE_LABEL in row[1]:
-                new_ids[row[0]], store_properties = store_id, row[-1] | {"restored": time.time()}
+                new_ids[row[0]], record = store_id, row[-1] | {"restored": time.time()}
         rows = [row for row in rows if kind == "relationships" or STORE_LABEL not in row[1]]
         new_ids |= database.transact(partial(_create_elements, kind=kind, rows=rows, token=token, index=index))
 
-    if (
-        store_properties
-        and (text := store_properties.get("schema"))
-        and not (schema := metadata.decode_schema(text)).existing
-    ):
+    create_key_constraints(database, record)
+    database.query(QUERIES["unmark" if record else "delete mark"], properties=record, token=token)
+
+
+def create_key_constraints(database: Database, record: dict[str, Any]) -> None:
+    """For the schema in `record`, the properties of a store node. A backup from NEO4J_URI lists no constraints."""
+    if record.get("schema") and not (schema := metadata.decode_schema(record["schema"])).existing:
         writes.create_key_constraints(database, schema.types)
-    database.query(QUERIES["unmark" if store_properties else "delete mark"], properties=store_properties, token=token)
 
 
 def _list_replaced_labels(transaction: Transaction, summary: GraphSummary) -> list[str]:
@@ -75,21 +83,34 @@ def _mark_store(transaction: Transaction, summary: GraphSummary, token: str) -> 
     return labels, transaction.run(QUERIES["mark"], labels=labels, token=token).value()[0]
 
 
-def _delete_elements(database: Database, labels: list[str]) -> None:
+def _reuse_elements(database: Database, chunks: Iterator[Chunk], reused_ids: dict[Kind, list[int]]) -> Iterator[Chunk]:
+    """Resets the properties of the elements that still exist, and appends them to `reused_ids`. Yields the others."""
+    node_ids = set[int]()
+    for kind, rows in chunks:
+        candidates = rows if kind == "nodes" else [row for row in rows if row[2] in node_ids and row[3] in node_ids]
+        [result] = database.query(QUERIES[f"reuse {kind}"], rows=decode_properties(candidates))
+        reused_ids[kind] += (ids := set(result["ids"]))
+        node_ids.update(ids if kind == "nodes" else ())
+        yield kind, [row for row in rows if row[0] not in ids]
+
+
+def _delete_elements(database: Database, labels: list[str], reused_ids: dict[Kind, list[int]]) -> None:
     """By ids that are listed once: a repeated `LIMIT` would scan the emptied nodes again for each batch."""
     label_expression = scope.format_labels(labels)
-    for pattern, condition in (
-        ("(source)-[element]->()", f"source{label_expression}"),
-        ("(element)", f"element{label_expression} AND NOT element:{STORE_LABEL}"),
+    for pattern, condition, kept_ids in (
+        ("(source)-[element]->()", f"source{label_expression}", reused_ids["relationships"]),
+        ("(element)", f"element{label_expression} AND NOT element:{STORE_LABEL}", reused_ids["nodes"]),
     ):
-        ids = database.scan(f"MATCH {pattern} WHERE {condition} RETURN collect(id(element)) AS ids")[0]["ids"]
+        ids = np.setdiff1d(
+            database.read(partial(scope.collect_ids, match=f"MATCH {pattern} WHERE {condition}")), kept_ids
+        )
         # The condition is checked again, as Neo4j may reuse an id before a batch is retried.
         query = f"MATCH {pattern} WHERE id(element) IN $ids WITH * SKIP 0 WHERE {condition} DETACH DELETE element"
-        for batch in batched(ids, DELETE_BATCH_SIZE, strict=False):
+        for batch in batched(ids.tolist(), DELETE_BATCH_SIZE, strict=False):
             database.query(query, ids=list(batch))
 
 
-def _create_elements(transaction: Transaction, kind: Kind, rows: list[Any], token: str, index: int) -> dict[int, int]:
+def _create_elements(transaction: Transaction, kind: Kind, rows: Rows, token: str, index: int) -> dict[int, int]:
     """Returns each new node's id, by its id in the backup."""
     if not transaction.run(QUERIES["count chunk"], token=token, index=index).value():
         raise ConflictError("The restore lost its connection during a commit, or another one began. Run it again.")
