@@ -14,9 +14,12 @@ def format_position(path: Path, line: int) -> str:
 
 
 class FileError(InvalidError):
-    def __init__(self, path: Path, line: int | None, cause: str) -> None:
+    """`options` are keys of the table, with values that would settle it."""
+
+    def __init__(self, path: Path, line: int | None, cause: str, **options: str) -> None:
         location = path.name if line is None else f"{path.name}, {format_position(path, line)}"
         super().__init__(f"{location}: {cause}", file=path.name, line=line)
+        self.options = options
 
 
 class FileSettingError(FileError):

@@ -18,11 +18,7 @@ def join_sheets(sheet: Sheet, other: Sheet, join: Join, columns: Sequence[str], 
     joined = [name for name in columns if name not in own]
     table = read_table(sheet, Layout(file=sheet.path.name), list(dict.fromkeys([join.on, *own])), notes)
     lookup_columns = dict.fromkeys([key, *joined, *(condition.column for condition in join.where)])
-    lookup = read_table(other, join, list(lookup_columns), notes)
-    for condition in join.where:
-        lookup = lookup.skip_rows(
-            ~values.evaluate_condition(lookup, condition), f"rows that fail `{' '.join(condition)}`"
-        )
+    lookup = values.filter_rows(read_table(other, join, list(lookup_columns), notes))
     table, lookup = ids.clean_ids(table, join.on), ids.clean_ids(lookup, key)
     keys = lookup.rows[key]
     lookup.reject_rows(~keys.is_first_distinct(), f"{{}} repeats in {key!r}, so `join` has two rows for it.", keys)

@@ -10,6 +10,7 @@ import polars as pl
 from whyldr.errors import InvalidError
 from whyldr.events.contents import Contents
 from whyldr.events.merging import merge_events
+from whyldr.graph.events import MAX_WEIGHT
 from whyldr.ingest.dataset import (
     Annotations,
     Dataset,
@@ -31,8 +32,6 @@ from whyldr.ingest.values.statuses import is_void_status, skip_void_rows
 from whyldr.metapath import parser
 from whyldr.schema.schema import NodeType, Relation, Schema
 
-MAX_WEIGHT = 1e30  # so that no sum overflows
-
 
 def read_contents(
     dataset: Dataset, path: Path, stored: Schema, directory: Path, sheets: Mapping[str, Sheet]
@@ -48,6 +47,7 @@ class _DatasetReader:
         self.notes: list[str] = []
         self.relations: dict[str, Relation] = {}  # by name, with what the rows show: a scale, and times
         self.aliases: dict[str, pl.DataFrame] = {}
+        self.first_names: dict[str, pl.DataFrame] = {}
         self.has_integer_ids: dict[str, bool] = {}
 
     def read(self, dataset: Dataset) -> Contents:
@@ -86,6 +86,7 @@ class _DatasetReader:
             list(dict.fromkeys(self.notes)),  # a file that is read twice says each thing once
             in_place=dataset.graph is not None,
             relation_columns=relation_columns,
+            first_names=self.first_names,
             integer_labels=frozenset(filter(self.has_integer_ids.get, self.has_integer_ids)),
         )
 
@@ -114,12 +115,9 @@ class _DatasetReader:
             basket, weight = (layout.basket_id, layout.weight) if isinstance(layout, Edges) else (None, None)
             order_columns = [basket] if basket else [required[0], *layout.time] if layout.time else []
             table = skip_void_rows(table, layout.status, order_columns, weight)
-        for condition in layout.where:
-            use = f" for {layout.relation}" if isinstance(layout, Edges) and layout.relation else ""
-            holds, text = values.evaluate_condition(table, condition), " ".join(condition)
-            if len(holds) and holds.all():
-                self.notes.append(f"{layout.file}: every row meets `{text}`.")
-            table = table.skip_rows(~holds, f"rows{use} that fail `{text}`")
+        table = values.filter_rows(
+            table, f" for {layout.relation}" if isinstance(layout, Edges) and layout.relation else ""
+        )
         for column in required:
             table = ids.clean_ids(table, column)
         if table.rows.is_empty():
@@ -130,6 +128,7 @@ class _DatasetReader:
         label, column = id_column
         node_ids = ids.parse_ids(table, column, self.schema.node(label))
         if label not in self.aliases or isinstance(table.layout, Nodes):
+            self._record_spellings(label, node_ids, table.rows[column])
             is_integer = isinstance(table.path, FrameName) and column in table.integer_columns
             if node_ids.count():
                 self.has_integer_ids[label] = self.has_integer_ids.get(label, True) and is_integer
@@ -141,6 +140,14 @@ class _DatasetReader:
         if is_unknown.any():
             self.has_integer_ids[label] = False
         return aliased_ids.fill_null(node_ids)
+
+    def _record_spellings(self, label: str, node_ids: pl.Series, texts: pl.Series) -> None:
+        if (node := self.schema.node(label)).folded and node.name not in ("id", node.key):
+            names = pl.DataFrame({"id": node_ids, "name": texts}).drop_nulls()
+            names = pl.concat([self.first_names.get(label, names.clear()), names]).unique(
+                "id", keep="first", maintain_order=True
+            )
+            self.first_names[label] = names.with_columns(pl.col("name").str.replace_all(r"\s+", " ").str.strip_chars())
 
     def _read_nodes(self, nodes: Nodes) -> pl.DataFrame:
         label = nodes.id.label
@@ -241,8 +248,7 @@ def _build_nodes(nodes: Nodes, node: NodeType, table: Table, rows: pl.DataFrame)
         elif kind == "date":
             cells = values.parse_dates(table, [column])
         elif kind == "number":
-            integers = cells.cast(pl.Int64, strict=False)
-            cells = integers if integers.null_count() == cells.null_count() else values.parse_numbers(table, column)
+            cells = values.parse_exact_numbers(table, column)
         rows = rows.with_columns(cells.alias(column))
     if nodes.time:
         rows = rows.with_columns(time=values.parse_dates(table, nodes.time))

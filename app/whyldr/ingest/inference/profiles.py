@@ -1,13 +1,13 @@
 """What a column's values show: its type, how full it is, and whether it holds lists."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
-from whyldr.errors import InvalidError
 from whyldr.ingest.dataset import Layout
+from whyldr.ingest.errors import FileError
 from whyldr.ingest.inference.headers import HeaderMeaning, classify_column
 from whyldr.ingest.readers.tables import LINE, LIST_SEPARATORS, Sheet, Table, normalize_numbers
 from whyldr.ingest.values import conversion as values
@@ -69,11 +69,13 @@ class Profile:
     ) -> pl.Series | None:
         """None unless all `texts` fit. Where two readings do, `strict` gives None, and otherwise the first holds."""
         rows = pl.DataFrame({LINE: pl.int_range(len(texts), eager=True), self.name: texts})
-        table = Table(self.sheet.path, self.layout, rows, [], self.sheet.grid.delimiter, allows_ambiguity=not strict)
+        table = Table(self.sheet.path, self.layout, rows, [], self.sheet.grid.delimiter)
         try:
             parsed = parse(table, self.name).drop_nulls()
-        except InvalidError:
-            return None
+        except FileError as error:
+            if strict or not error.options:
+                return None
+            return replace(self, layout=self.layout.model_copy(update=error.options)).parse_texts(parse, texts, True)
         return parsed if len(parsed) else None
 
     @cached_property

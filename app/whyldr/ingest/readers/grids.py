@@ -113,6 +113,7 @@ def collect_query(path: Path, query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def sum_text_bytes(path: Path, cells: pl.LazyFrame) -> int:
+    cells = cells.select(pl.nth(index).alias(str(index)) for index in range(len(cells.collect_schema())))
     totals = [
         pl.nth(index).map_batches(count_text_bytes, pl.Int64, is_elementwise=True).sum()
         for index, dtype in enumerate(cells.collect_schema().dtypes())

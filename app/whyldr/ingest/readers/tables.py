@@ -48,7 +48,6 @@ class Table:
     notes: list[str]
     delimiter: str | None = None
     integer_columns: Collection[str] = ()  # those that a typed file or a frame holds as whole numbers
-    allows_ambiguity: bool = False  # of two readings of a number or a time, the first holds
 
     def reject_rows(
         self,
@@ -56,13 +55,14 @@ class Table:
         cause: str,
         values: pl.Series | None = None,
         error_type: type[FileError] = FileError,
+        **options: str,
     ) -> None:
         """Raises for the first invalid row, if there is one. `{}` in the cause stands for its value."""
         if is_invalid.any():
             row = is_invalid.arg_true()[0]
             value = "" if values is None else repr(values[row])
             value = value if len(value) <= 60 else f"{value[:60]}…"
-            raise error_type(self.path, self.rows[LINE][row], cause.replace("{}", value))
+            raise error_type(self.path, self.rows[LINE][row], cause.replace("{}", value), **options)
 
     def note_rows(self, rows: pl.Series, description: str) -> None:
         if count := rows.sum():

@@ -1,47 +1,47 @@
-"""Columns of text as ids, numbers, booleans and times. A column is read one way throughout, or refused."""
+"""Columns of text as numbers, booleans and times. A column is read one way throughout, or refused."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from whyldr.ingest.dataset import Layout
-from whyldr.ingest.errors import FileError, FileSettingError
+from whyldr.errors import InvalidError
+from whyldr.events import times
+from whyldr.events.merging import EVENT_SCHEMA
+from whyldr.ingest.errors import FileSettingError
 from whyldr.ingest.readers.tables import LINE, Table
 from whyldr.schema.conditions import DATE, NUMBER, OPERATORS, Condition
+from whyldr.schema.schema import INTEGER
 
 _BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 # What programs write for no number or time. As an id, each is an id.
 MISSING_VALUE = r"(?i)^(#?n/?a|#[a-z/0]+[!?]|nan|nat|null|none|\\N|[-–—?]|0000-00-00.*)$"
-_DATE_FORMATS = ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
-_AMBIGUOUS_DATE_FORMATS = {"%d/%m/%Y": ("%d-%m-%y", "%d-%m-%Y"), "%m/%d/%Y": ("%m-%d-%y", "%m-%d-%Y")}
-_TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
-# As a typed column becomes text. Trying these first saves normalizing each value.
-_TYPED_TIME_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
-# A spreadsheet counts days. As seconds, these would all fall on 1 January 1970.
-_SERIAL_1970, _SERIALS = 25_569, (20_000, 80_000)
 _YEAR_1000_SECONDS = -30_610_224_000
-# Brings the many spellings of a time to the few above.
-_TIME_NORMALIZATIONS = (
-    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),
-    (r"(?i)(\d)(st|nd|rd|th)\b|\b(sep)t\b|\sat\b", "$1$3"),
-    (r"^(\w+\s+\d+)\s+(\d+:.*)\s(\d{4})$", "$1 $3 $2"),  # the year last, as `date` prints it
-    (r"^(\w+)[-/.,\s]+(\w+)[-/.,\s]+(\d+)(?:[T,\s]+|$)", "$1-$2-$3 "),
-    (r"\s*(Z|UTC|GMT)?\s*$", ""),
-    (r"\s+([+-]\d\d:?\d\d)$", "$1"),
-)
 
 
-def evaluate_condition(table: Table, condition: Condition) -> pl.Series:
+def filter_rows(table: Table, purpose: str = "") -> Table:
+    """The rows that meet the table's `where`. `purpose` says in the notes what they were read for."""
+    for condition in table.layout.where:
+        holds, text = _evaluate_condition(table, condition), " ".join(condition)
+        if len(holds) and holds.all():
+            table.notes.append(f"{table.layout.file}: every row meets `{text}`.")
+        table = table.skip_rows(~holds, f"rows{purpose} that fail `{text}`")
+    return table
+
+
+def _evaluate_condition(table: Table, condition: Condition) -> pl.Series:
     column, test, value = condition
     compare = OPERATORS[test]
     if NUMBER.fullmatch(value):
-        return compare(parse_numbers(table, column), float(value)).fill_null(False)
+        holds = compare(parse_numbers(table, column), float(value))
+        if INTEGER.fullmatch(value):  # floats would round integers past 2^53
+            integers = table.rows[column].str.strip_chars().cast(pl.Int128, strict=False)
+            holds = compare(integers, pl.Series([value]).cast(pl.Int128)).fill_null(holds)
+        return holds.fill_null(False)
     if DATE.fullmatch(value) and test[0] in "<>":
-        bound = Table(table.path, Layout(file=table.layout.file), pl.DataFrame({LINE: [None], "where": [value]}), [])
-        times = parse_times(table, [column])
+        seconds = parse_times(table, [column])
         # A date with no time of day stands for its whole day.
-        times = times // 86_400 * 86_400 if len(value) == len("2024-01-31") else times
-        return compare(times, parse_times(bound, ["where"])[0]).fill_null(False)
+        seconds = seconds // 86_400 * 86_400 if len(value) == len("2024-01-31") else seconds
+        return compare(seconds, times.parse_time(value)).fill_null(False)
     return compare(table.rows[column].str.strip_chars().fill_null(""), value.strip("'\""))
 
 
@@ -55,7 +55,8 @@ def _strip_missing(table: Table, column: str) -> pl.Series:
 def parse_booleans(table: Table, column: str) -> pl.Series:
     text = _strip_missing(table, column)
     parsed = text.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
-    return _select_candidate(table, text, {"": parsed.cast(pl.Boolean)}, "true or false", "")
+    table.reject_rows(parsed.is_null() & text.is_not_null(), f"{{}} in {column!r} is not true or false.", text)
+    return parsed.cast(pl.Boolean)
 
 
 def parse_amounts(table: Table, column: str) -> pl.Series:
@@ -72,10 +73,26 @@ def parse_numbers(table: Table, column: str) -> pl.Series:
     # Where commas do not part the fields, they may be the decimal mark, and 1.234 a thousand and more.
     is_ambiguous = table.delimiter not in (None, ",") and text.str.contains(".", literal=True).any()
     if is_ambiguous or table.layout.decimal == "," or parsed.null_count() > text.null_count():
-        candidates = {separator: _parse_decimal(text, separator) for separator in table.layout.decimal or ".,"}
-        parsed = _select_candidate(table, text, candidates, "a number", "decimal")
+        readings = (_parse_decimal(text, separator) for separator in table.layout.decimal or ".,")
+        parsed, *others = sorted(readings, key=pl.Series.null_count)
+        cause = f"{{}} in {column!r} is not a number. If it is, say how it is written with `decimal`."
+        table.reject_rows(parsed.is_null() & text.is_not_null(), cause, text, FileSettingError)
+        for other in (other for other in others if other.null_count() == parsed.null_count()):
+            cause = f'{{}} in {column!r} can be read two ways. Set `decimal = "."` or `","`.'
+            table.reject_rows(other != parsed, cause, text, FileSettingError, decimal=".")
     table.reject_rows(~parsed.is_finite(), f"{{}} in {column!r} is not a finite number.", text)
     return parsed
+
+
+def parse_exact_numbers(table: Table, column: str) -> pl.Series:
+    """Integers where all are whole, and otherwise floats. A value that neither holds exactly is refused."""
+    numbers, text = parse_numbers(table, column), table.rows[column].str.strip_chars()
+    integers = text.str.replace(r"^(-?\d{16,})\.0$", "$1").cast(pl.Int64, strict=False)
+    if integers.count() == numbers.count():
+        return integers
+    cause = f'{{}} in {column!r} has too many digits for a number in this column. Make the property "text".'
+    table.reject_rows(text.str.contains(r"^-?\d+$") & (numbers.abs() >= 2**53), cause, text)
+    return numbers
 
 
 def _parse_decimal(text: pl.Series, separator: str) -> pl.Series:
@@ -87,93 +104,24 @@ def _parse_decimal(text: pl.Series, separator: str) -> pl.Series:
 
 
 def parse_times(table: Table, columns: Sequence[str]) -> pl.Series:
-    """Whole seconds since 1970. Several columns are the parts of one date, the year first."""
-    parts = (pl.lit(_strip_missing(table, column)) for column in columns)
-    text = pl.select(pl.concat_str(parts, separator="-").alias(", ".join(columns))).to_series()
-    seconds = text.cast(pl.Int64, strict=False)
-    if not table.layout.time_format and (seconds.is_between(10**8, 10**11 - 1).sum() == text.count()):
-        return seconds  # the usual case, at a fraction of the memory
-    for time_format in () if table.layout.time_format else _TYPED_TIME_FORMATS:
-        if _parse_seconds(text.drop_nulls().head(1), time_format).count():
-            seconds = _parse_seconds(text, time_format)
-            if seconds.count() == text.count():
-                return seconds
-    days = text.cast(pl.Float64, strict=False)
-    if not table.layout.time_format and days.is_between(*_SERIALS).sum() == text.count():
-        table.note_rows(days.is_not_null(), f"rows whose {text.name!r} was read as a spreadsheet's day number")
-        return ((days - _SERIAL_1970) * 86_400).round().cast(pl.Int64)
-    distinct = text.drop_nulls().unique(maintain_order=True)
+    """Seconds since 1970. Two columns are a date and a time of day, and more are the year, month, day and so on."""
+    template = "{} {}" if len(columns) == 2 else "{}-{}-{} {}:{}:{}"[: 3 * len(columns) - 1]
+    parts = [_strip_missing(table, column) for column in columns[:6]]
+    text = pl.select(pl.format(template, *parts)).to_series() if parts[1:] else parts[0]
     try:
-        candidates = _parse_time_candidates(distinct, table.layout.time_format)
-    except pl.exceptions.PolarsError as error:
-        raise FileSettingError(table.path, None, f"`time_format` is wrong: {str(error).splitlines()[0]}") from None
-    indices = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True), default=None)
-    candidates = {name: parsed.gather(indices) for name, parsed in candidates.items()}
-    return _select_candidate(table, text, candidates, "a time", "time_format")
+        return times.parse_times(text, table.layout.time_format).cast(EVENT_SCHEMA["time"])
+    except times.TimeError as error:
+        cause = f"{text[error.index][:60]!r} in {', '.join(columns)!r} {error.cause}. "
+        formats = " or ".join(f'`time_format = "{format}"`' for format in error.formats)
+        cause += f"Set {formats}." if formats else "If it is, say how it is written with `time_format`."
+        options = {"time_format": format for format in error.formats[:1]}
+        raise FileSettingError(table.path, table.rows[LINE][error.index], cause, **options) from None
+    except InvalidError as error:
+        raise FileSettingError(table.path, None, str(error)) from None
 
 
 def parse_dates(table: Table, columns: Sequence[str]) -> pl.Series:
     seconds = parse_times(table, columns)
     cause = f"{{}} in {columns[0]!r} is before the year 1000."
     table.reject_rows(seconds < _YEAR_1000_SECONDS, cause, table.rows[columns[0]])
-    return (seconds * 1000).cast(pl.Datetime("ms", "UTC"))
-
-
-def _parse_time_candidates(text: pl.Series, time_format: str | None) -> dict[str, pl.Series]:
-    if time_format:
-        return {time_format: _parse_seconds(text, time_format)}
-    if text.str.contains(r"^(19|20)\d{6}$").all():
-        return {"%Y%m%d": _parse_seconds(text, "%Y%m%d")}
-    count = text.cast(pl.Float64, strict=False)
-    for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        count = count.zip_with(count.abs() < 1e11, count / 1000)
-    parsed = count.set((count.abs() >= 1e11).fill_null(False), None).floor().cast(pl.Int64, strict=False)
-    if parsed.has_nulls():
-        for pattern, replacement in _TIME_NORMALIZATIONS:
-            text = text.str.replace(pattern, replacement)
-    return {
-        name: _parse_formats(text, parsed, _DATE_FORMATS + dates) for name, dates in _AMBIGUOUS_DATE_FORMATS.items()
-    }
-
-
-def _parse_formats(text: pl.Series, parsed: pl.Series, dates: tuple[str, ...]) -> pl.Series:
-    """Reads the first unread value, then all that are spelled like it, until one cannot be read."""
-    while parsed.has_nulls():
-        first = text.filter(parsed.is_null())[0]
-        if not (time_format := _detect_time_format(first, dates)):
-            break
-        parsed = parsed.fill_null(_parse_seconds(text, time_format))
-    return parsed
-
-
-def _detect_time_format(value: str, dates: tuple[str, ...]) -> str | None:
-    time_formats = (date + time for date in dates for time in _TIME_FORMATS)
-    return next(
-        (
-            time_format
-            for time_format in time_formats
-            if not _parse_seconds(pl.Series([value]), time_format).has_nulls()
-        ),
-        None,
-    )
-
-
-def _parse_seconds(text: pl.Series, time_format: str) -> pl.Series:
-    parsed = text.str.to_datetime(time_format, time_unit="us", strict=False)
-    # %Y would take the 01 of 01-02-24 for a year.
-    return parsed.dt.epoch("s").set((parsed.dt.year() < 1000).fill_null(False), None)
-
-
-def _select_candidate(
-    table: Table, text: pl.Series, candidates: dict[str, pl.Series], kind: str, key: str
-) -> pl.Series:
-    """The reading that fits every value. Where two do and they differ, only the setting can say."""
-    name, best = min(candidates.items(), key=lambda candidate: candidate[1].null_count())
-    advice = f" If it is, say how it is written with `{key}`." if key else ""
-    cause = f"{{}} in {text.name!r} is not {kind}.{advice}"
-    table.reject_rows(best.is_null() & text.is_not_null(), cause, text, FileSettingError if key else FileError)
-    for other_name, other in candidates.items():
-        if other.null_count() == best.null_count() and not table.allows_ambiguity:
-            cause = f'{{}} in {text.name!r} can be read two ways. Set `{key} = "{name}"` or `"{other_name}"`.'
-            table.reject_rows(other != best, cause, text, FileSettingError)
-    return best
+    return (seconds.cast(pl.Int64) * 1000).cast(pl.Datetime("ms", "UTC"))
