@@ -80,16 +80,6 @@ def read_dataset(path: Path) -> Dataset:
         raise FileError(path, None, f"this is not a dataset file in TOML: {error}.") from None
 
 
-def get_export_time(source: str, directory: Path | None) -> float:
-    """The modification time of the source's oldest table."""
-    paths = [path := _locate_source(source, directory)]
-    if path.suffix.lower() == ".toml":
-        paths = [(directory or path.parent) / file for file in _list_files(read_dataset(path))]
-    if not (times := [path.stat().st_mtime for path in paths if path.exists()]):
-        raise InvalidError(f"{source} has no local table whose time tells when it was exported. Give --as-of.")
-    return min(times)
-
-
 def get_modification_time(source: str, directory: Path | None) -> float:
     """That of the source's newest local table, or infinity if it has none."""
     paths = [path := _locate_source(source, directory)]

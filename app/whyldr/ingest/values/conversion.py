@@ -7,7 +7,7 @@ import polars as pl
 from whyldr.errors import InvalidError
 from whyldr.events import times
 from whyldr.events.merging import EVENT_SCHEMA
-from whyldr.ingest.errors import FileSettingError
+from whyldr.ingest.errors import FileError, FileSettingError
 from whyldr.ingest.readers.tables import LINE, Table
 from whyldr.schema.conditions import DATE, NUMBER, OPERATORS, Condition
 from whyldr.schema.schema import INTEGER
@@ -31,18 +31,23 @@ def filter_rows(table: Table, purpose: str = "") -> Table:
 def _evaluate_condition(table: Table, condition: Condition) -> pl.Series:
     column, test, value = condition
     compare = OPERATORS[test]
+    texts = table.rows[column].str.strip_chars()
     if NUMBER.fullmatch(value):
-        holds = compare(parse_numbers(table, column), float(value))
+        try:
+            holds = compare(parse_numbers(table, column), float(value))
+        except FileError as error:
+            if test[0] in "<>" or error.options:
+                raise
+            return compare(texts.fill_null(""), value)
         if INTEGER.fullmatch(value):  # floats would round integers past 2^53
-            integers = table.rows[column].str.strip_chars().cast(pl.Int128, strict=False)
-            holds = compare(integers, pl.Series([value]).cast(pl.Int128)).fill_null(holds)
+            holds = compare(texts.cast(pl.Int128, strict=False), pl.Series([value]).cast(pl.Int128)).fill_null(holds)
         return holds.fill_null(False)
     if DATE.fullmatch(value) and test[0] in "<>":
         seconds = parse_times(table, [column])
         # A date with no time of day stands for its whole day.
         seconds = seconds // 86_400 * 86_400 if len(value) == len("2024-01-31") else seconds
         return compare(seconds, times.parse_time(value)).fill_null(False)
-    return compare(table.rows[column].str.strip_chars().fill_null(""), value.strip("'\""))
+    return compare(texts.fill_null(""), value)
 
 
 def _strip_missing(table: Table, column: str) -> pl.Series:
@@ -114,7 +119,7 @@ def parse_times(table: Table, columns: Sequence[str]) -> pl.Series:
         cause = f"{text[error.index][:60]!r} in {', '.join(columns)!r} {error.cause}. "
         formats = " or ".join(f'`time_format = "{format}"`' for format in error.formats)
         cause += f"Set {formats}." if formats else "If it is, say how it is written with `time_format`."
-        options = {"time_format": format for format in error.formats[:1]}
+        options = {"time_format": error.formats[0]} if error.formats else {}
         raise FileSettingError(table.path, table.rows[LINE][error.index], cause, **options) from None
     except InvalidError as error:
         raise FileSettingError(table.path, None, str(error)) from None
