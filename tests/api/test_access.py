@@ -1,17 +1,16 @@
 """Which requests need which key, with and without --public."""
 
+import json
 import re
 import subprocess
 from urllib.parse import quote
 
 import pytest
-from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 from support.processes import ADMIN_KEY
-from whyldr.api import privacy, signin
+from whyldr.api import signin
 from whyldr.api.app import routes
 from whyldr.api.guard import Guard
-from whyldr.lists.options import ListOptions
 from whyldr.ownership import get_personal_labels
 from whyldr.schema.schema import NodeType, Relation, Schema
 from whyldr.settings import Settings
@@ -19,8 +18,9 @@ from whyldr.settings import Settings
 USER_LIST = "/recommend/listener-12"
 PREFIX = "/shop/recs"
 OPEN_ROUTES = {"GET /healthz", "GET /readyz", "POST /signin"}
-PUBLIC_ROUTES = {"GET /recommend/{user}", "POST /recommend", "GET /trending"}
+PUBLIC_ROUTES = {"POST /complementary", "POST /recommend", "GET /trending"}
 PUBLIC_ROUTES |= {"GET /similar/{label}/{id}", "GET /complementary/{label}/{id}"}
+DEMO_ROUTES = {*PUBLIC_ROUTES, "GET /recommend/{user}"}
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +31,11 @@ def public_server(sample):
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
-@pytest.mark.parametrize("public", [False, True])
+@pytest.mark.parametrize("mode", ["closed", "public", "demo"])
 @pytest.mark.parametrize("prefix", ["", PREFIX])
-def test_routes_are_closed_unless_marked(tmp_path, host, public, prefix):
-    app, settings = routes(), Settings(home=tmp_path, host=host, public=public, path_prefix=prefix)
+def test_routes_are_closed_unless_marked(tmp_path, host, mode, prefix):
+    app = routes()
+    settings = Settings(home=tmp_path, host=host, public=mode == "public", demo=mode == "demo", path_prefix=prefix)
     for path in ("/unmarked", "/healthz", "/admin/unmarked"):
         app.add_api_route(path, lambda: None, methods=["PUT"], operation_id=path)
     client = TestClient(Guard(app, settings), "http://localhost", raise_server_exceptions=False)
@@ -46,7 +47,7 @@ def test_routes_are_closed_unless_marked(tmp_path, host, public, prefix):
                 keyless_routes.add(f"{method} {path}")
             status = client.request(method, url, headers=api_headers).status_code
             assert status != 401 and (status == 403) == path.startswith("/admin/")
-    assert keyless_routes == OPEN_ROUTES | (PUBLIC_ROUTES if public else set())
+    assert keyless_routes == OPEN_ROUTES.union({"public": PUBLIC_ROUTES, "demo": DEMO_ROUTES}.get(mode, ()))
     assert [client.head(path).status_code for path in ("/healthz", "/metrics")] == [200, 401]
     assert (tmp_path / "api-key").stat().st_mode & 0o777 == 0o600
 
@@ -54,50 +55,92 @@ def test_routes_are_closed_unless_marked(tmp_path, host, public, prefix):
 @pytest.mark.parametrize(
     "url",
     [
-        USER_LIST,
-        f"{USER_LIST}?n=20",
         "/similar/Artist/Björk?n=1000&tag=pop&linked=Tag:pop&offset=1",
         "/similar/Artist/Björk?path=RTR",
         "/similar/Tag/jazz?path=TR",
-        f"{USER_LIST}?fields=genre",
-        "/similar/Artist/Björk?reason=true&diversity=0.5&where=genre != jazz",
+        "/similar/Artist/Björk?reason=true&diversity=0.5&boost=2:Tag:pop&max_per=3:Tag&pin=AC/DC",
         "/trending?n=1000&reason=true&not_linked=Tag:pop&exclude_seen=false",
         "/complementary/Artist/Björk?reason=true&linked_any=Tag:pop&linked_any=Tag:electronic",
     ],
 )
 def test_public_opens_item_lists(public_server, url):
-    assert public_server.anonymous.get(url).json()["items"]
+    response = public_server.anonymous.get(url, headers={"Origin": "https://shop.example"})
+    assert response.json()["items"] and response.headers["Access-Control-Allow-Origin"] == "*"
 
 
-def test_public_opens_nothing_about_people(sample, public_server):
+def test_only_public_routes_answer_other_origins(public_server):
+    def send_preflight(url, header="content-type"):
+        headers = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": header}
+        return public_server.anonymous.options(url, headers=headers | {"Origin": "https://shop.example"})
+
+    assert send_preflight("/recommend").is_success and send_preflight("/complementary").is_success
+    assert not send_preflight("/recommend", "authorization").is_success
+    for url in (USER_LIST, "/edges", "/signin", "/admin/train"):
+        assert "Access-Control-Allow-Origin" not in send_preflight(url).headers
+    refusal = public_server.anonymous.get("/trending?n=0", headers={"Origin": "https://shop.example"})
+    assert (refusal.status_code, refusal.headers["Access-Control-Allow-Origin"]) == (422, "*")
+
+
+def test_keyless_body_has_a_smaller_limit(public_server):
+    body = json.dumps({"items": ["x" * 100] * 6_000}).encode()
+    for content in (body, iter([body])):  # with a declared length, and in chunks
+        response = public_server.anonymous.post("/recommend", content=content)
+        assert response.status_code == 413 and "500,000 with no key" in response.json()["detail"]
+    assert public_server.admin.post("/recommend", content=body).is_success
+
+
+def test_each_answer_needs_the_role_of_what_it_holds(sample, public_server):
     playlist = quote(sample.database.query("MATCH (p:Playlist) RETURN p.id AS id LIMIT 1")[0]["id"], safe="")
-    user_options = ["n=21", "offset=1", "candidates=Björk", "exclude=Björk", "tag=pop", "linked=Tag:pop", "hide=x"]
-    user_options += ["reason=true", "exclude_seen=true", "exclude_seen=false", "where=genre=jazz", "diversity=1"]
-    user_options += ["linked_any=Tag:pop", "not_linked=Tag:pop", "new_item_count=1"]
-    item_options = ["explain=true"]
-    for name in ("linked", "linked_any", "not_linked"):
-        item_options += [f"{name}=User:listener-1", f"{name}=Playlist:{playlist}"]
+    for path, properties in (("Artist/Björk", {"cost": 3}), ("User/listener-1", {"email": "a@b.example", "vip": True})):
+        public_server.admin.put(f"/nodes/{path}", json={"properties": properties}).raise_for_status()
     item_lists = ["/similar/Artist/Björk", "/complementary/Artist/Björk", "/trending"]
-    public_server.admin.put("/nodes/Artist/Björk", json={"properties": {"x": False}}).raise_for_status()
-    urls = [
-        *(f"{USER_LIST}?{option}" for option in user_options + item_options),
-        *(f"{url}?{option}" for url in item_lists for option in item_options),
-        *("/similar/Artist/Björk?user=listener-1", "/audience/Artist/Björk"),
-        "/similar/Artist/Björk?path=Artist-[CO_OCCURS]-Artist",
-        *(f"/similar/Artist/Björk?path={path}" for path in ("RU", "RUR", "RP", "RPR", "RTUR")),
-        *(f"/similar/User/listener-12?path={path}" for path in ("", "UU", "UT", "UR", "UPR")),
-        *(f"/similar/Playlist/{playlist}?path={path}" for path in ("", "PR", "PU")),
-        *(f"{USER_LIST}/tags", f"{USER_LIST}/users", "/similar/Tag/jazz?path=TU", "/metrics"),
+    link_options = ["linked=", "linked_any=", "not_linked=", "boost=2:"]
+    keyed_options = [
+        "explain=true",
+        "user=listener-1",
+        "fields=cost",
+        "where=cost>2",
+        "boost=2:cost>2",
+        "boost_by=cost",
     ]
-    assert [url for url in urls if public_server.anonymous.get(url).status_code != 401] == []
-    assert [url for url in urls if not public_server.admin.get(url).is_success] == []
+    keyed_options += ["max_per=1:cost", "max_per=1:Playlist", *(f"{name}Playlist:{playlist}" for name in link_options)]
+    keyed_urls = [
+        *(f"{url}?{option}" for url in item_lists for option in keyed_options),
+        *(USER_LIST + suffix for suffix in ("", "/tags", "/users?candidates=listener-1")),
+        "/similar/Artist/Björk?path=Artist-[CO_OCCURS]-Artist",
+        *(f"/similar/Artist/Björk?path={path}" for path in ("RUR", "RPR", "RTUR", "RT")),
+        *("/similar/User/listener-12", f"/similar/Playlist/{playlist}?path=PR", "/metrics"),
+    ]
+    people_options = ["fields=email", "where=email=a@b.example", "hide=vip", "linked=Artist:Björk", "tag=pop"]
+    admin_urls = [
+        *(f"{url}?{name}User:listener-1" for url in item_lists for name in link_options),
+        *(
+            f"{url}?{option}"
+            for url in (f"{USER_LIST}/users", "/similar/User/listener-12")
+            for option in people_options
+        ),
+        *(f"/similar/Artist/Björk?path={path}" for path in ("RU", "RP", "RTU")),
+        *(f"/similar/User/listener-12?path={path}" for path in ("UU", "UT", "UR", "UPR")),
+        *(f"/similar/Playlist/{playlist}?path={path}" for path in ("", "PU")),
+        *("/similar/Tag/jazz?path=TU", "/audience/Artist/Björk", "/nodes/User/listener-1"),
+    ]
+    api_headers = {"Authorization": f"Bearer {(sample.home / 'api-key').read_text()}"}
+    get = public_server.anonymous.get
+    actual = {
+        url: [
+            response.status_code for response in (get(url), get(url, headers=api_headers), public_server.admin.get(url))
+        ]
+        for url in keyed_urls + admin_urls
+    }
+    assert actual == dict.fromkeys(keyed_urls, [401, 200, 200]) | dict.fromkeys(admin_urls, [401, 403, 200])
     post = public_server.anonymous.post
-    assert post("/recommend", json={"items": ["Björk"], "exclude": ["AC/DC"]}).is_success
-    for body in ({"explain": True}, {"linked": ["User:listener-1"]}, {"linked": ["User:unknown"]}):
-        assert post("/recommend", json=body).status_code == 401
+    for url in ("/recommend", "/complementary"):
+        assert post(url, json={"items": ["Björk"], "exclude": ["AC/DC"]}).is_success
+        for body in ({"explain": True}, {"fields": ["cost"]}, {"linked": ["User:listener-1"]}, {"linked": ["User:x"]}):
+            assert post(url, json=body | {"items": ["Björk"]}).status_code == 401
+    assert post("/complementary", json={"items": ["Björk"], "user": "listener-1"}).status_code == 401
     assert post("/batch/recommend", json={"users": ["listener-1"]}).status_code == 401
-    assert post(USER_LIST, json={}).status_code == 401
-    assert public_server.anonymous.get(f"{USER_LIST}/repeat").status_code == 401
+    assert post(USER_LIST, json={}).status_code == public_server.anonymous.get(f"{USER_LIST}/repeat").status_code == 401
 
 
 @pytest.mark.parametrize("label", ["U", "user", " User", "`User`", "Annotation"])
@@ -117,14 +160,6 @@ def test_ownership_is_transitive_and_stops_at_items():
     label_pairs = [("Order", "User"), ("Order", "Line"), ("Line", "Item"), ("Item", "Brand")]
     schema = build_schema("User-Order-Line-Item", *label_pairs)
     assert get_personal_labels(schema) == {"User", "Order", "Line"}
-    privacy.check_user_list(schema, ListOptions(), item_count=20)
-    with pytest.raises(HTTPException, match="above 9"):
-        privacy.check_user_list(schema, ListOptions(), item_count=19)
-
-
-def test_users_as_items_are_never_public():
-    with pytest.raises(HTTPException, match="list of User"):
-        privacy.check_item_list(build_schema("User-[USER_USER]->User", ("User", "User")), ListOptions())
 
 
 def test_printed_curl_line_works_and_holds_no_key(sample, public_server):
@@ -140,7 +175,7 @@ def test_prefix_works_whether_or_not_the_proxy_strips_it(public_server, forwarde
     client = public_server.anonymous
     links = re.findall(r"""["'](/[^"']+\.(?:js|css|png|json))["']""", client.get(f"{forwarded_prefix}/docs").text)
     assert len(links) == 4 and all(link.startswith(f"{PREFIX}/") for link in links)
-    for path in (*links, "/", "/console/app.js", USER_LIST):
+    for path in (*links, "/", "/console/app.js", "/trending"):
         assert client.get(forwarded_prefix + path.removeprefix(PREFIX)).is_success, path
     assert client.get(f"{forwarded_prefix}/openapi.json").json()["servers"] == [{"url": PREFIX}]
     assert client.get(PREFIX).headers["location"] == f"{PREFIX}/"

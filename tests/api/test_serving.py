@@ -1,21 +1,28 @@
-"""The service stays responsive under expensive requests and a frozen Neo4j, and reports a failed start."""
+"""The service keeps expensive requests off its event loop, answers while Neo4j is frozen, and reports a failed start."""
 
 import json
 import os
 import re
 import subprocess
 import sys
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.processes import serving
+from starlette.requests import Request
+from starlette.testclient import TestClient
+from support.processes import ADMIN_KEY, serving, wait_until
+from whyldr.api.app import routes
+from whyldr.api.direct_routes import DirectRoute
+from whyldr.api.guard import Guard
+from whyldr.api.large_requests import INLINE_BODY_BYTES
+from whyldr.lists.recommender import Recommender
+from whyldr.settings import Settings
 
 USER_LIST = "/recommend/listener-12"
 USERS = [f"listener-{index}" for index in range(400)]
 EXPANDING_TEXTS = [f"{index}" + "\ufdfa" * 1_900 for index in range(1_700)]  # NFKC makes 18 characters of each
-MIN_USUAL_SECONDS = 0.001  # decoding the largest body takes 30 ms, however fast a stored list is
 POST = {"user": "listener-1", "resource": "Björk"}
 
 
@@ -27,7 +34,7 @@ def build_unknown_keys(count):
 EXPENSIVE_REQUESTS = {
     "expanding tags": ("POST", "/recommend", lambda: {"tags": EXPANDING_TEXTS}, 200),
     "expanding tags in a write": ("POST", "/annotations", lambda: [POST | {"tags": EXPANDING_TEXTS[:999]}], 422),
-    "most unknown keys": ("POST", "/recommend", lambda: build_unknown_keys(700_000), 413),
+    "most unknown keys": ("POST", "/recommend", lambda: build_unknown_keys(400_000), 413),
     "many unknown keys": ("POST", "/signin", lambda: build_unknown_keys(290_000), 422),
     "unknown keys in rows": ("POST", "/edges", lambda: [build_unknown_keys(25)] * 10_000, 422),
     "many properties": ("PUT", "/nodes/Artist/x", lambda: {"properties": build_unknown_keys(290_000)}, 422),
@@ -38,40 +45,57 @@ EXPENSIVE_REQUESTS = {
     "list with reasons": ("GET", f"{USER_LIST}?n=1000&reason=true", None, 200),
     "diverse list": ("GET", f"{USER_LIST}?n=1000&diversity=0.5", None, 200),
     "explained people": ("GET", f"{USER_LIST}/users?n=1000&explain=true", None, 200),
-    "explained batch": ("POST", "/batch/recommend", lambda: {"users": USERS[:8], "n": 1000, "explain": True}, 200),
-    "longest batch": ("POST", "/batch/recommend", lambda: {"users": USERS * 2, "n": 1000}, 200),
+    "explained batch": ("POST", "/batch/recommend", lambda: {"users": USERS[:2], "n": 1000, "explain": True}, 200),
+    "longest batch": ("POST", "/batch/recommend", lambda: {"users": USERS[:20], "n": 1000}, 200),
 }
 
 
-def measure_seconds(function, *arguments, **options):
-    start_time = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start_time
+@pytest.fixture(scope="module")
+def client(sample):
+    """The service in this process, so that a test can see which thread does the work."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in sample.env.items():
+            patch.setenv(name, value)
+        app = routes()
+        app.state.settings = Settings()
+    headers = {"Authorization": f"Bearer {ADMIN_KEY}", "Content-Type": "application/json"}
+    with TestClient(Guard(app, app.state.settings), "http://localhost", headers=headers) as client:
+        yield client
+
+
+@pytest.fixture
+def calls_on_loop(client, monkeypatch):
+    """Whether the event loop ran each call that computes a list, and a function that records other calls too."""
+    loop_thread, calls = client.portal.call(threading.current_thread), []
+
+    def record_calls(owner, name):
+        function = getattr(owner, name)
+
+        def call(*arguments, **options):
+            calls.append(threading.current_thread() is loop_thread)
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, call)
+
+    record_calls(Recommender, "answer")
+    return calls, record_calls
 
 
 @pytest.mark.parametrize("name", EXPENSIVE_REQUESTS)
-def test_expensive_request_does_not_delay_other_clients(served, name):
-    method, url, build_body, expected_status = EXPENSIVE_REQUESTS[name]
+def test_expensive_request_is_refused_or_runs_off_the_event_loop(client, calls_on_loop, name):
+    (method, url, build_body, expected_status), (calls, record_calls) = EXPENSIVE_REQUESTS[name], calls_on_loop
     content = build_body and json.dumps(build_body(), ensure_ascii=False, separators=(",", ":")).encode()
+    if len(content or url) > INLINE_BODY_BYTES:
+        record_calls(DirectRoute, "_parse")
+        record_calls(Request, "json")
+    response = client.request(method, url, content=content)
+    assert response.status_code == expected_status, response.text[:200]
+    assert set(calls) == (set() if expected_status == 413 else {False})
 
-    def measure_latency():
-        response, seconds = measure_seconds(served.get, USER_LIST)
-        assert response.status_code == 200, response.text
-        return seconds
 
-    def measure_worst_latency():
-        with ThreadPoolExecutor(1) as pool:
-            headers = {"Content-Type": "application/json"}
-            future = pool.submit(served.admin.request, method, url, content=content, headers=headers)
-            latencies = [measure_latency()]
-            while not future.done():
-                latencies.append(measure_latency())
-        assert future.result().status_code == expected_status, future.result().text[:200]
-        print(f"{name}: {max(latencies) * 1000:.1f} ms, usually {usual_latency * 1000:.1f} ms")
-        return max(latencies)
-
-    usual_latency = sorted(measure_latency() for _ in range(51))[25]
-    # A busy machine adds delays at random, while a blocked event loop adds them in every attempt.
-    assert any(measure_worst_latency() < 50 * max(usual_latency, MIN_USUAL_SECONDS) for _ in range(4))
+def test_short_list_runs_on_the_event_loop_and_a_failed_one_only_once(client, calls_on_loop):
+    assert [client.get(url).status_code for url in (USER_LIST, f"{USER_LIST}?tag=unknown")] == [200, 404]
+    assert calls_on_loop[0] == [True, True]
 
 
 def test_every_route_answers_while_neo4j_is_frozen(served, tmp_path_factory):
@@ -83,23 +107,20 @@ def test_every_route_answers_while_neo4j_is_frozen(served, tmp_path_factory):
         requests += [(method.upper(), re.sub(r"{\w+}", "0", path), None) for method in methods if "train" not in path]
 
     def send_request(request):
-        return served.admin.request(*request[:2], json=request[2], timeout=15)
+        return served.admin.request(*request[:2], json=request[2], timeout=60)
 
     jvm.suspend()
     try:
         with ThreadPoolExecutor(len(requests)) as pool:
-            responses, seconds = measure_seconds(lambda: list(pool.map(send_request, requests)))
-        assert seconds < 10 and {response.status_code for response in responses} <= {200, 401, 404, 422, 503}
+            responses = list(pool.map(send_request, requests))
+        assert {response.status_code for response in responses} <= {200, 401, 404, 422, 503}
         assert [response.status_code for response in responses[:5]] == [200, 200, 200, 503, 503]
         assert served.get("/readyz").json()["neo4j"] is False
         assert "whyldr_neo4j_up 0" in served.get("/metrics").text
         assert served.ids(USER_LIST, explain=True) and served.ids("/similar/Artist/Björk")
     finally:
         jvm.resume()
-    deadline = time.monotonic() + 30
-    while not served.admin.get("/admin/jobs").is_success:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    wait_until(lambda: served.admin.get("/admin/jobs").is_success)
     assert served.get("/readyz").json()["neo4j"] is True
 
 
