@@ -132,7 +132,7 @@ def test_each_answer_needs_the_role_of_what_it_holds(sample, public_server):
         ]
         for url in keyed_urls + admin_urls
     }
-    assert actual == dict.fromkeys(keyed_urls, [401, 200, 200]) | dict.fromkeys(admin_urls, [401, 403, 200])
+    assert actual == {url: [401, 403 if url in admin_urls else 200, 200] for url in actual}
     post = public_server.anonymous.post
     for url in ("/recommend", "/complementary"):
         assert post(url, json={"items": ["Björk"], "exclude": ["AC/DC"]}).is_success

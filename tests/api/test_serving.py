@@ -1,4 +1,4 @@
-"""The service keeps expensive requests off its event loop, answers while Neo4j is frozen, and reports a failed start."""
+"""Expensive requests leave the event loop, routes answer while Neo4j is frozen, and a failed start is reported."""
 
 import json
 import os
