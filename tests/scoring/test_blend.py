@@ -114,6 +114,17 @@ def test_large_catalog_lists_fill_and_agree_with_exact_lists(graph, terms, monke
         assert (lists.items == expected.items).mean() >= 0.99
 
 
+def test_offsets_are_exact_in_a_large_catalog(graph, terms, monkeypatch):
+    query, fallback = Query(graph, "User", list_rows(graph, "User")), fit_fallback(graph, TASK)
+    offsets = np.random.default_rng(0).normal(0, 3, graph.count_nodes("Item")).astype(np.float32)
+    whole = Blend(graph, TASK, terms, fallback).rank_items(query, len(offsets))
+    scores = np.where(whole.items < 0, -np.inf, whole.scores + offsets[whole.items])
+    monkeypatch.setattr("whyldr.scoring.blend.MAX_EXACT_WIDTH", 0)
+    monkeypatch.setattr("whyldr.scoring.blend.LEADING_PRIOR_COUNT", 2)
+    ranking = Blend(graph, TASK, terms, fallback).rank_items(query, 5, offsets=offsets)
+    assert ranking.scores == pytest.approx(-np.sort(-scores)[:, :5])
+
+
 def test_short_list_is_prefix_of_long_list(graph, terms):
     blend, query = Blend(graph, TASK, terms, fit_fallback(graph, TASK)), Query(graph, "User", list_rows(graph, "User"))
     short_lists, long_lists = (blend.rank_items(query, count) for count in (5, 50))
