@@ -35,7 +35,7 @@ def evaluate(
     from whyldr.atomic_output import replace_atomically
     from whyldr.learning.evaluation import EvaluationPlan
     from whyldr.service.evaluation import evaluation
-    from whyldr.service.evaluation.report import page
+    from whyldr.service.evaluation.report import render_report
     from whyldr.service.exports import exports
 
     with ExitStack() as stack:
@@ -50,31 +50,39 @@ def evaluate(
         with open_database() as (database, _), show_progress() as progress:
             result = evaluation.evaluate_store(database, EvaluationPlan(core, k, seed, split.value), progress)
         if report_path:
-            report_path.write_text(page(result.figures), "utf-8")
+            report_path.write_text(render_report(result.figures), "utf-8")
         if details:
             for name, frame in evaluation.build_details(result).items():
                 exports.write_table(frame, detail_paths[name])
-    print_result(result.figures, as_json, _in_words)
+    print_result(result.figures, as_json, _format_figures)
 
 
-def _in_words(figures: dict[str, Any]) -> str:
+def _format_figures(figures: dict[str, Any]) -> str:
     models = figures["models"]
     groups = [f"{group['least']} to {group['most']}" for group in models["auto"]["by_activity"]]
     activity = [(name, *(group["ndcg"] for group in model["by_activity"])) for name, model in models.items()]
     sections = [
         "The {core}-core has {users:,} users, {items:,} items and {pairs:,} pairs. ".format(**figures)
         + "The split is {split}. ± is across folds.".format(**figures),
-        _measures("Model", models),
+        _format_measures("Model", models),
         format_table(["NDCG@10 by the user's pairs", *groups], activity),
-        _measures("Component alone", figures["components"]),
-        *(_measures(f"Recommending {task}", each) for task, each in figures["tasks"].items()),
+        _format_measures("Component alone", figures["components"]),
+        *(_format_measures(f"Recommending {task}", models) for task, models in figures["tasks"].items()),
     ]
     return "\n\n".join(sections)
 
 
-def _measures(title: str, models: dict[str, Any]) -> str:
+def _format_measures(title: str, models: dict[str, Any]) -> str:
     rows = [
-        (name, m["ndcg"], m["spread"]["ndcg"], m["precision"][-1], m["recall"][-1], m["coverage"], m["novelty"])
-        for name, m in sorted(models.items(), key=lambda named: -named[1]["ndcg"])
+        (
+            name,
+            model["ndcg"],
+            model["spread"]["ndcg"],
+            model["precision"][-1],
+            model["recall"][-1],
+            model["coverage"],
+            model["novelty"],
+        )
+        for name, model in sorted(models.items(), key=lambda named: -named[1]["ndcg"])
     ]
     return format_table([title, "NDCG@10", "±", "Precision@10", "Recall@10", "Coverage", "Novelty"], rows)

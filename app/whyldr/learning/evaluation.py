@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph
-from whyldr.learning import splits, summary
+from whyldr.graph.query import Query
+from whyldr.learning import metrics, splits, summary
 from whyldr.learning.examples import rank_rows
 from whyldr.learning.protocol import PART_COUNT, Folds, extract_core
 from whyldr.learning.splits import Split
@@ -19,13 +21,16 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term
 from whyldr.model.records import ComponentRecord, Preset, TrainingConfig
-from whyldr.scoring.blend import Blend
-from whyldr.tasks import ITEMS, TAGS, USERS, Task, get_tasks
+from whyldr.scoring.blend import Blend, Term
+from whyldr.scoring.evidence import read_excluded
+from whyldr.scoring.program import evaluate_query
+from whyldr.tasks import ITEMS, Task, get_tasks
 
 MAX_LIST_COUNT = 20_000  # in a fold; past this, a sample of its users
 MIN_PAIR_COUNT = 2 * PART_COUNT
 
-type Baseline = Callable[[Graph, np.ndarray], np.ndarray]  # the known graph and user rows, to lists of item rows
+# From the known graph and user rows to a list of item rows for each, of any length. -1 is an unknown item.
+type Baseline = Callable[[Graph, np.ndarray], Iterable[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,15 @@ class EvaluationPlan:
     split: Literal["auto", "random", "time"] = "auto"
     config: TrainingConfig = field(default_factory=TrainingConfig)  # of the default model
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    presets: Sequence[Preset] = ("h", "hm", "auto")  # to train
+    trained: Mapping[str, Sequence[ComponentRecord]] = field(default_factory=dict)  # fitted with their own α
 
     def list_configs(self) -> dict[str, TrainingConfig]:
-        papers = {
-            name: TrainingConfig(preset=name, seed=self.seed, k=self.k) for name in get_args(Preset) if name != "auto"
+        default_config = self.config.model_copy(update={"preset": "auto", "seed": self.seed})
+        return {
+            name: default_config if name == "auto" else TrainingConfig(preset=name, seed=self.seed, k=self.k)
+            for name in self.presets
         }
-        return papers | {"auto": self.config.model_copy(update={"preset": "auto", "seed": self.seed})}
 
 
 @dataclass(frozen=True)
@@ -51,37 +59,30 @@ class Evaluation:
     outcomes: list[Outcome]
 
 
-def cross_validate(graph: Graph, plan: EvaluationPlan, report_progress: Progress) -> Evaluation:
-    tasks = get_tasks(graph.schema)
+def cross_validate(
+    graph: Graph, plan: EvaluationPlan, report_progress: Progress, is_detailed: bool = True
+) -> Evaluation:
+    """With `is_detailed`, also each component alone, and the default model on the other tasks."""
+    task = get_tasks(graph.schema)[ITEMS]
     with limit_blas_threads():
-        graph = extract_core(graph, tasks[ITEMS], plan.core)
-        if (pair_count := graph.get_step_matrix(tasks[ITEMS].target).nnz) < MIN_PAIR_COUNT:
+        graph = extract_core(graph, task, plan.core)
+        if (pair_count := graph.get_step_matrix(task.target).nnz) < MIN_PAIR_COUNT:
             raise InvalidError(f"The {plan.core}-core has {pair_count} pairs, too few to evaluate. Try a smaller core.")
-        folds = _deal_folds(graph, tasks[ITEMS], plan)
-        models, outcomes = _test_folds(folds, plan.list_configs(), plan.baselines, report_progress)
-        side_tasks = {}
-        for task in filter(None, map(tasks.get, (TAGS, USERS))):
-            if len((side_folds := Folds.deal_at_random(graph, task, plan.seed)).parts) >= MIN_PAIR_COUNT:
-                side_models, side_outcomes = _test_folds(
-                    side_folds, {"auto": plan.list_configs()["auto"]}, {}, report_progress
-                )
-                side_tasks[task.name] = summary.summarize_outcomes(
-                    side_outcomes, graph.count_nodes(task.target.end), side_models
-                )
-    summaries = summary.summarize_outcomes(
-        outcomes, graph.count_nodes(tasks[ITEMS].target.end), models, by_activity=True
-    )
-    is_model = {*models, *plan.baselines, "popular"}.__contains__
+        folds = _deal_folds(graph, task, plan)
+        models, outcomes = _test_folds(folds, plan, report_progress, is_detailed)
+        side_tasks = dict(_test_side_tasks(graph, plan, report_progress)) if is_detailed else {}
+    summaries = summary.summarize_outcomes(outcomes, graph.count_nodes(task.target.end), models, by_activity=True)
+    model_names = {*models, *plan.baselines, "popular"}
     figures = {
         "core": plan.core,
         "seed": plan.seed,
         "split": "random" if folds.starts is None else "time",
         "target": list(graph.schema.target),
-        "users": graph.count_nodes(tasks[ITEMS].target.start),
-        "items": graph.count_nodes(tasks[ITEMS].target.end),
+        "users": graph.count_nodes(task.target.start),
+        "items": graph.count_nodes(task.target.end),
         "pairs": pair_count,
-        "models": {name: each for name, each in summaries.items() if is_model(name)},
-        "components": {name: each for name, each in summaries.items() if not is_model(name)},
+        "models": {name: figures for name, figures in summaries.items() if name in model_names},
+        "components": {name: figures for name, figures in summaries.items() if name not in model_names},
         "tasks": side_tasks,
     }
     return Evaluation(figures, folds, outcomes)
@@ -90,16 +91,27 @@ def cross_validate(graph: Graph, plan: EvaluationPlan, report_progress: Progress
 def evaluate_on_pairs(
     graph: Graph, answers: csr_array, plan: EvaluationPlan, report_progress: Progress
 ) -> dict[str, Any]:
-    """Trains on all of `graph`, and measures on a caller's own `answers`. Returns the figures by model."""
-    task = get_tasks(graph.schema)[ITEMS]
+    """Trains on all of `graph`, and measures on those of a caller's `answers` that a list may hold. By model."""
+    task, split = get_tasks(graph.schema)[ITEMS], Split(graph, answers, "date")
     with limit_blas_threads():
-        validation = list(splits.generate_splits(graph, task, LIST_COUNT, plan.seed))
-        models = {
-            name: _learn_model(graph, task, config, validation, report_progress)
-            for name, config in plan.list_configs().items()
-        }
-        outcomes = list(score_models(Split(graph, answers), 1, task, models, plan.baselines, False))
+        if not (split := replace(split, answers=splits.remove_seen(split, task))).answers.nnz:
+            raise InvalidError(
+                "Every pair of `test` is one that the user has seen or dislikes in `graph`, so no list may hold it. "
+                "To predict repeats, read the graph with `seen = []`."
+            )
+        validation = list(splits.generate_splits(graph, task, LIST_COUNT, plan.seed)) if plan.presets else []
+        models = _learn_models(graph, task, plan, validation, report_progress)
+        outcomes = list(score_models(split, 1, task, models, plan.baselines, False))
     return summary.summarize_outcomes(outcomes, answers.shape[1], models)
+
+
+def _test_side_tasks(graph: Graph, plan: EvaluationPlan, report_progress: Progress) -> Iterator[tuple[str, Any]]:
+    """The default model's figures on each task that has a target of its own."""
+    tasks, plan = get_tasks(graph.schema), replace(plan, presets=("auto",), baselines={}, trained={})
+    for task in (task for task in tasks.values() if task.target != tasks[ITEMS].target):
+        if len((folds := Folds.deal_at_random(graph, task, plan.seed)).parts) >= MIN_PAIR_COUNT:
+            models, outcomes = _test_folds(folds, plan, report_progress, tests_components=False)
+            yield task.name, summary.summarize_outcomes(outcomes, graph.count_nodes(task.target.end), models)
 
 
 def _deal_folds(graph: Graph, task: Task, plan: EvaluationPlan) -> Folds:
@@ -118,16 +130,18 @@ def _deal_folds(graph: Graph, task: Task, plan: EvaluationPlan) -> Folds:
 
 
 def _test_folds(
-    folds: Folds, configs: Mapping[str, TrainingConfig], baselines: Mapping[str, Baseline], report_progress: Progress
+    folds: Folds, plan: EvaluationPlan, report_progress: Progress, tests_components: bool
 ) -> tuple[dict[str, list[ComponentRecord]], list[Outcome]]:
     (graph, split), task, outcomes = folds.get_learning_split(), folds.task, list[Outcome]()
     # By time, α is learned as training would learn it from the events before the first fold.
     validation = [split] if folds.starts is None else list(splits.generate_splits(graph, task, LIST_COUNT, 0))
-    models = {name: _learn_model(graph, task, config, validation, report_progress) for name, config in configs.items()}
+    models = _learn_models(graph, task, plan, validation, report_progress)
     for fold, split in enumerate(folds.generate_test_splits(), 1):
         report_progress(f"Testing {task.name}, fold {fold}")
         split = replace(split, answers=splits.sample_rows(splits.remove_seen(split, task), MAX_LIST_COUNT, fold))
-        outcomes += score_models(split, fold, task, models, baselines, task.name == ITEMS) if split.answers.nnz else []
+        outcomes += (
+            score_models(split, fold, task, models, plan.baselines, tests_components) if split.answers.nnz else []
+        )
     if not outcomes:
         raise InvalidError(
             "No held-out event is on an item that its user had not seen. Split at random, or set `seen = []`."
@@ -135,16 +149,22 @@ def _test_folds(
     return models, outcomes
 
 
-def _learn_model(
-    graph: Graph, task: Task, config: TrainingConfig, validation: Iterable[Split], report_progress: Progress
-) -> list[ComponentRecord]:
-    added = tuple(
-        each for each in config.added if graph.timeline.span or not each.get_component().needs_times(graph.schema)
-    )
-    result = TaskTraining(graph, task, config.model_copy(update={"added": added}), report_progress).learn_weights(
-        validation
-    )
-    return [record for record in result.records if record.kept]
+def _learn_models(
+    graph: Graph, task: Task, plan: EvaluationPlan, validation: Sequence[Split], report_progress: Progress
+) -> dict[str, list[ComponentRecord]]:
+    """The components of the plan's presets and trained models, less those that need times which `graph` lacks."""
+
+    def select_usable(records: Iterable[ComponentRecord]) -> list[ComponentRecord]:
+        kept = (record for record in records if record.kept and record.task == task.name)
+        return [
+            record for record in kept if graph.timeline.span or not record.get_component().needs_times(graph.schema)
+        ]
+
+    models = dict(plan.trained)
+    for name, config in plan.list_configs().items():
+        config = config.model_copy(update={"added": tuple(select_usable(config.added))})
+        models[name] = TaskTraining(graph, task, config, report_progress).learn_weights(validation).records
+    return {name: select_usable(records) for name, records in models.items()}
 
 
 def score_models(
@@ -156,22 +176,35 @@ def score_models(
     tests_components: bool,
 ) -> Iterator[Outcome]:
     graph, rows, fallback = split.graph, splits.list_rows(split.answers), fit_fallback(split.graph, task)
-    terms = {
-        name: [replace(fit_term(graph, each.get_component()), alpha=each.alpha, power=each.power) for each in records]
-        for name, records in models.items()
-    }
-    blends = {name: Blend(graph, task, each, fallback) for name, each in terms.items()}
+    terms = {name: [_fit_record(graph, record) for record in records] for name, records in models.items()}
+    blends = {name: Blend(graph, task, model_terms, fallback) for name, model_terms in terms.items()}
     blends["popular"] = Blend(graph, task, [], fit_popularity(graph, task))
-    for term in (
-        term for each in terms.values() for term in each if tests_components and term.component.feedback != "disliked"
-    ):
+    for term in (term for term in chain(*terms.values()) if tests_components and term.component.feedback != "disliked"):
         blends[term.name] = blends.get(term.name) or Blend(graph, task, [replace(term, alpha=1)])
     answers, user_count = split.answers[rows], graph.count_nodes(task.target.start)
     surprisals = -np.log2(np.maximum(graph.get_degrees(task.target.reversed()), 1) / user_count)
     for name in [*blends, *baselines]:
-        items = baselines[name](graph, rows) if name in baselines else rank_rows(graph, blends[name], rows)
+        if name in baselines:
+            items = _remove_excluded(graph, task, rows, baselines[name](graph, rows))
+        else:
+            items = rank_rows(graph, blends[name], rows)
         novelty = (surprisals[items] * (items >= 0)).sum(axis=1) / np.maximum((items >= 0).sum(axis=1), 1)
         hits = sparse.gather_entries(answers, items) > 0
         yield Outcome(
             name, fold, rows, graph.get_degrees(task.target)[rows], np.diff(answers.indptr), items, hits, novelty
         )
+
+
+def _fit_record(graph: Graph, record: ComponentRecord) -> Term:
+    return replace(fit_term(graph, record.get_component()), alpha=record.alpha, power=record.power)
+
+
+def _remove_excluded(graph: Graph, task: Task, rows: np.ndarray, lists: Iterable[np.ndarray]) -> np.ndarray:
+    """A baseline's lists without the items that a model may not list, cut or padded to the usual length."""
+    excluded = evaluate_query(read_excluded(graph, task, task.seen), Query(graph, task.query_label, rows))
+    result = np.full((len(rows), metrics.LIST_LENGTH), -1, np.int32)
+    for index, items in enumerate(lists):
+        is_excluded = np.isin(items, excluded.indices[excluded.indptr[index] : excluded.indptr[index + 1]])
+        allowed_items = items[~is_excluded][: metrics.LIST_LENGTH]
+        result[index, : len(allowed_items)] = allowed_items
+    return result

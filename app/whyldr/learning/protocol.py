@@ -82,7 +82,9 @@ def extract_core(graph: Graph, task: Task, min_count: int) -> Graph:
         is_kept[target.start] &= np.diff(pairs.indptr) >= min_count
         is_kept[target.end] &= np.bincount(pairs.indices, minlength=pairs.shape[1]) >= min_count
         uses = [
-            graph.get_hop_events(Hop(each, forward=False)) for each in schema.relations if each.target == schema.tag
+            graph.get_hop_events(Hop(relation, forward=False))
+            for relation in schema.relations
+            if relation.target == schema.tag
         ]
         if schema.tag and uses:
             is_kept[schema.tag] &= sum(np.diff(table.offsets) for table in uses) >= min_count

@@ -1,6 +1,7 @@
 """Evaluating models and a caller's baselines in Python."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, get_args
@@ -12,21 +13,27 @@ from scipy.sparse import csr_array
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph
 from whyldr.learning import evaluation, metrics
+from whyldr.library.model import Model
 from whyldr.library.reading import read_frame
 from whyldr.library.training import build_config, check_graph, show_progress
 from whyldr.linalg import sparse
 from whyldr.lists.options import parse_ids
 from whyldr.metapath import parser
-from whyldr.model.records import Preset
+from whyldr.model.rankers import build_rankers
+from whyldr.model.records import Preset, translate_records
+from whyldr.tasks import ITEMS
 
 type Baseline = Callable[[pl.DataFrame, list[Any], int], Mapping[Any, Sequence[Any]]]
-_MODEL_NAMES = (*get_args(Preset), "popular")
+_PRESETS = get_args(Preset)
+_RESERVED_NAMES = (*_PRESETS, "popular")
 
 
 def evaluate_models(
     graph: Graph,
     *,
     test: Any = None,
+    models: Mapping[str, Model] | Model | None = None,
+    presets: Preset | Iterable[Preset] | None = None,
     baselines: Mapping[str, Baseline] | None = None,
     split: Literal["auto", "random", "time"] = "auto",
     core: int = 5,
@@ -35,7 +42,8 @@ def evaluate_models(
 ) -> pl.DataFrame:
     """A row for each model, best first, with its figures at 10. Without `test`, by `whyldr evaluate`'s folds.
 
-    `test` is a frame or a Graph, whose liked pairs are to be predicted. A baseline takes a frame of the known `user`
+    `test` is a frame or a Graph, whose liked pairs are to be predicted. `models` are trained ones, by name. `presets`
+    are trained here: by default "auto", or none if there are `models`. A baseline takes a frame of the known `user`
     and `item` pairs, the users to list for, and the lists' length. It returns each user's items, best first.
     """
     check_graph(graph)
@@ -43,22 +51,54 @@ def evaluate_models(
         raise InvalidError(f"split must be 'auto', 'random' or 'time', not {split!r}.")
     if not isinstance(core, Integral) or core < 1:
         raise InvalidError(f"core must be an integer of at least 1, not {core!r}.")
-    for name, baseline in (baselines or {}).items():
-        if name in _MODEL_NAMES or not callable(baseline):
-            raise InvalidError(f"The baseline {name!r} must be a function, and not named {', '.join(_MODEL_NAMES)}.")
-    adapted = {name: partial(_run_baseline, baseline) for name, baseline in (baselines or {}).items()}
-    plan = evaluation.EvaluationPlan(core=core, seed=build_config(seed=seed).seed, split=split, baselines=adapted)
+    models, baselines = (
+        {"model": models} if isinstance(models, Model) else {} if models is None else models,
+        baselines or {},
+    )
+    _check_entrants(graph, models, baselines)
+    presets = [presets] if isinstance(presets, str) else ["auto"] * (not models) if presets is None else list(presets)
+    if unknown := [preset for preset in presets if preset not in _PRESETS]:
+        raise InvalidError(f"presets must be among {', '.join(_PRESETS)}, not {unknown[0]!r}.")
+    adapted = {name: partial(_run_baseline, baseline) for name, baseline in baselines.items()}
+    plan = evaluation.EvaluationPlan(core=core, seed=build_config(seed=seed).seed, split=split, presets=presets)
     with show_progress(progress) as report_progress:
-        if test is None:
-            models = evaluation.cross_validate(graph.copy(), plan, report_progress).figures["models"]
+        if test is None:  # a model has seen the folds, so its components are fitted again without them
+            trained = {
+                name: translate_records(model.records, model.graph.schema, graph.schema)
+                for name, model in models.items()
+            }
+            plan = replace(plan, baselines=adapted, trained=trained)
+            results = evaluation.cross_validate(graph.copy(), plan, report_progress, is_detailed=False).figures[
+                "models"
+            ]
         else:
-            models = evaluation.evaluate_on_pairs(graph.copy(), _read_test_pairs(graph, test), plan, report_progress)
+            plan = replace(
+                plan, baselines={name: partial(_run_model, model) for name, model in models.items()} | adapted
+            )
+            results = evaluation.evaluate_on_pairs(graph.copy(), _read_test_pairs(graph, test), plan, report_progress)
     rows = [
-        {"model": name, "ndcg": each["ndcg"], "precision": each["precision"][-1], "recall": each["recall"][-1]}
-        | {"coverage": each["coverage"], "novelty": each["novelty"]}
-        for name, each in models.items()
+        {"model": name, "ndcg": figures["ndcg"], "precision": figures["precision"][-1], "recall": figures["recall"][-1]}
+        | {"coverage": figures["coverage"], "novelty": figures["novelty"]}
+        for name, figures in results.items()
     ]
     return pl.DataFrame(rows).sort("ndcg", descending=True, maintain_order=True)
+
+
+def _check_entrants(graph: Graph, models: Mapping[str, Model], baselines: Mapping[str, Baseline]) -> None:
+    if not isinstance(models, Mapping) or not isinstance(baselines, Mapping):
+        raise InvalidError("models and baselines must be dicts by name, such as models={'mine': model}.")
+    reserved, target = ", ".join(_RESERVED_NAMES), parser.get_target(graph.schema)
+    for name, baseline in baselines.items():
+        if name in _RESERVED_NAMES or not callable(baseline):
+            raise InvalidError(f"The baseline {name!r} must be a function, and not named {reserved}.")
+    for name, model in models.items():
+        if name in (*_RESERVED_NAMES, *baselines) or not isinstance(model, Model):
+            raise InvalidError(f"The model {name!r} must be a Model, and not named {reserved} or as a baseline.")
+        if (own_target := parser.get_target(model.graph.schema)).end != target.end or own_target.start != target.start:
+            raise InvalidError(
+                f"The model {name!r} recommends {own_target.end} to {own_target.start}, "
+                f"and graph has {target.end} and {target.start}."
+            )
 
 
 def _read_test_graph(graph: Graph, test: Any) -> Graph:
@@ -99,7 +139,16 @@ def _find_rows(graph: Graph, label: str, ids: Iterable[str]) -> np.ndarray:
     return np.array([-1 if row is None else row for row in rows], np.int32)
 
 
-def _run_baseline(baseline: Baseline, graph: Graph, rows: np.ndarray) -> np.ndarray:
+def _run_model(model: Model, graph: Graph, rows: np.ndarray) -> np.ndarray:
+    """Its lists as it stands. Its own graph may have other nodes, and a user that it lacks is a visitor to it."""
+    target = parser.get_target(graph.schema)
+    users = _find_rows(model.graph, target.start, (graph.nodes[target.start].ids[row] for row in rows.tolist()))
+    item_rows = _find_rows(graph, target.end, model.graph.nodes[target.end].ids)
+    lists = build_rankers(model)[ITEMS].rank_rows(model.graph, users, metrics.LIST_LENGTH, item_rows >= 0)
+    return np.append(item_rows, -1)[lists.items]
+
+
+def _run_baseline(baseline: Baseline, graph: Graph, rows: np.ndarray) -> Iterator[np.ndarray]:
     target = parser.get_target(graph.schema)
     users, items = pl.Series(graph.list_ids(target.start)), pl.Series(graph.list_ids(target.end))
     pairs, user_ids = graph.get_step_matrix(target).tocoo(), users[rows].to_list()
@@ -108,10 +157,7 @@ def _run_baseline(baseline: Baseline, graph: Graph, rows: np.ndarray) -> np.ndar
         raise InvalidError(
             f"A baseline must return a dict from each user to their items, not a {type(lists).__name__}."
         )
-    result = np.full((len(rows), metrics.LIST_LENGTH), -1, np.int32)
-    for index, user in enumerate(user_ids):
-        own = _find_rows(
-            graph, target.end, list(dict.fromkeys(parse_ids(lists.get(user, ()), "baselines")))[: metrics.LIST_LENGTH]
-        )
-        result[index, : len(own)] = own
-    return result
+    item_rows = {str(id): row for row, id in enumerate(items)}
+    for user in user_ids:
+        ids = dict.fromkeys(parse_ids(lists.get(user, ()), "baselines"))
+        yield np.array([item_rows.get(id, -1) for id in ids], np.int32)

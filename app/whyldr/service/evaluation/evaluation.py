@@ -32,14 +32,17 @@ def build_details(evaluation: Evaluation) -> dict[str, pl.DataFrame]:
     tables = [
         pl.DataFrame(
             {
-                "model": each.model,
-                "fold": each.fold,
-                "user": users[each.rows],
-                "known": each.known_counts,
-                "relevant": each.relevant_counts,
+                "model": outcome.model,
+                "fold": outcome.fold,
+                "user": users[outcome.rows],
+                "known": outcome.known_counts,
+                "relevant": outcome.relevant_counts,
             }
-            | {name: values[:, -1] if values.ndim > 1 else values for name, values in each.compute_measures().items()}
+            | {
+                name: values[:, -1] if values.ndim > 1 else values
+                for name, values in outcome.compute_measures().items()
+            }
         )
-        for each in evaluation.outcomes
+        for outcome in evaluation.outcomes
     ]
     return {"folds.csv": pl.DataFrame(parts), "users.csv": pl.concat(tables)}

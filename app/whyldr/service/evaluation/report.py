@@ -8,19 +8,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 TITLES = {"auto": "Default (auto)", "hm": "HM", "h": "H", "popular": "Popular"}
 
 
-def page(figures: dict[str, Any]) -> str:
-    pages = Environment(
+def render_report(figures: dict[str, Any]) -> str:
+    environment = Environment(
         loader=PackageLoader("whyldr.service.evaluation", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
     curves = [*figures["models"].values(), *figures["components"].values()]
-    axes = {name: _ticks(max(max(curve[name]) for curve in curves)) for name in ("recall", "precision")}
-    return pages.get_template("report.html").render(figures=figures, titles=TITLES, axes=axes)
+    axes = {name: _list_ticks(max(max(curve[name]) for curve in curves)) for name in ("recall", "precision")}
+    return environment.get_template("report.html").render(figures=figures, titles=TITLES, axes=axes)
 
 
-def _ticks(largest: float) -> list[float]:
+def _list_ticks(largest: float) -> list[float]:
     """About six round values from 0."""
     step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2) if largest / step <= 7)
-    return [round(step * place, 3) for place in range(max(math.ceil(largest / step), 1) + 1)]
+    return [round(step * index, 3) for index in range(max(math.ceil(largest / step), 1) + 1)]
