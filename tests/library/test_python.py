@@ -227,7 +227,7 @@ def test_baseline_sees_only_known_pairs(graph, columns):
 
     figures = whyldr.evaluate_models(graph, baselines={"group": recommend_group}, core=1)
     ndcg = dict(figures.select("model", "ndcg").iter_rows())
-    assert ndcg.keys() == {"auto", "h", "hm", "popular", "group"} and figures["ndcg"].is_sorted(descending=True)
+    assert ndcg.keys() == {"auto", "popular", "group"} and figures["ndcg"].is_sorted(descending=True)
     assert ndcg["group"] > 2 * ndcg["popular"] and max(pair_counts) < graph.project_metapath("UR").matrix.nnz
 
 
@@ -236,4 +236,4 @@ def test_test_ratings_are_read_on_scale_of_graph():
     with pytest.raises(InvalidError, match="No row of `test` is a like"):
         whyldr.evaluate_models(graph, test=pl.DataFrame({"user": [1], "item": [2], "rating": [5]}))
     test_graph = whyldr.read_frame(pl.DataFrame({"a": [1], "b": [2]}), user="a", item="b")
-    assert whyldr.evaluate_models(graph, test=test_graph)["ndcg"].to_list() == [1] * 4
+    assert whyldr.evaluate_models(graph, test=test_graph)["ndcg"].to_list() == [1] * 2
