@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from whyldr.cli import backups, data, db, evaluation, lists, metapaths, models, serving, users
+from whyldr.cli import backups, data, db, evaluation, experiments, lists, metapaths, models, scenarios, serving, users
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         from importlib.metadata import version
 
         print(version("whyldr"))
@@ -19,14 +19,15 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def whyldr(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Recommendations from a Neo4j graph, with the paths that explain them. Start with `whyldr demo`."""
 
 
-app.command()(serving.demo)
+app.command("demo")(serving.run_demo)
 app.command()(data.init)
 app.command()(data.load)
+app.command()(data.target)
 app.command()(models.train)
 app.command()(serving.serve)
 app.command()(lists.recommend)
@@ -35,7 +36,9 @@ for command in (lists.trending, lists.similar, lists.complementary, lists.audien
 app.command()(evaluation.evaluate)
 app.command()(metapaths.project)
 app.command()(models.status)
-app.command()(serving.keys)
+app.command("keys")(serving.show_keys)
+app.add_typer(scenarios.app, name="scenarios")
+app.add_typer(experiments.app, name="experiments")
 app.add_typer(models.app, name="models")
 app.add_typer(metapaths.app, name="metapaths")
 db.app.command()(backups.backup)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from whyldr.cli import data, lists, models
+from whyldr.cli import lists, models
 from whyldr.cli.terminal import Json, open_database, print_message, print_result
 from whyldr.errors import UnavailableError
 
@@ -15,52 +15,53 @@ DEMO_USER = "listener-12"
 LOOPBACK = "127.0.0.1"
 
 
-def demo(
+def run_demo(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 by default, or any that is free.")] = None,
 ) -> None:
     """Load the synthetic sample, train and serve, in a store of its own."""
     from whyldr.api import serving, signin
-    from whyldr.ingest.sources import read_source
     from whyldr.lists.options import ListOptions
     from whyldr.lists.requests import ListKind, ListRequest
     from whyldr.metapath.parser import parse_metapath
     from whyldr.service.inspection import browser_links
     from whyldr.service.jobs.trainer import TrainingRequest
+    from whyldr.service.loading.pipeline import LoadRequest, load_source
+    from whyldr.service.scenarios.demo import EXPERIMENT, create_demo_traffic
     from whyldr.service.versions.model_files import open_recommender
     from whyldr.settings import Settings
     from whyldr.store.records import metadata
 
     try:
-        chosen = serving.free_port(LOOPBACK, 8000 if port is None else port)
+        listen_port = serving.free_port(LOOPBACK, 8000 if port is None else port)
     except UnavailableError:
         if port is not None:
             raise
-        chosen = serving.free_port(LOOPBACK, 0)
+        listen_port = serving.free_port(LOOPBACK, 0)
     for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
         del os.environ[name]
     home = os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
     os.environ["WHYLDR_DEMO"] = "true"  # the data is synthetic
     os.environ["WHYLDR_IDLE_SECONDS"] = "0"  # a plain `whyldr db down` does not reach this home
     with open_database(allow_new_home=True) as (database, settings):
-        contents = read_source("sample", None, metadata.read_state(database).schema, settings.cache)
-        print_message(contents.notes[0])
         if metadata.read_state(database).active is None:
-            data.write(database, "sample", contents)
+            load_source(settings, LoadRequest("sample"), print_message)
             models.run_training(database, settings, TrainingRequest())
         recommender = open_recommender(database, settings)
-        url = serving.format_base_url(LOOPBACK, chosen, settings.path_prefix)
+        create_demo_traffic(database, settings, recommender)
+        url = serving.format_base_url(LOOPBACK, listen_port, settings.path_prefix)
         answer = recommender.answer(ListRequest(ListKind.ITEMS, ListOptions(n=5, reason=True, explain=True), DEMO_USER))
-        drawn = browser_links.compile_metapath(
+        compiled_path = browser_links.compile_metapath(
             database, parse_metapath("UTR", recommender.schema), recommender.schema, DEMO_USER
         )
         print(f"\nFor {DEMO_USER}:\n{lists.format_list(answer, max_contribution_count=2)}\n")
         print(f"The console:\n  {url}/#signin={signin.create_token(settings.key('admin'))}")
+        print(f"The listeners are synthetic, as is the traffic of the scenarios and of the experiment {EXPERIMENT}.")
         print(f"The API, with its manual at {url}/docs:\n  curl '{url}/recommend/{DEMO_USER}?n=5'")
-        print(f"Neo4j Browser:\n  {drawn['browser']}")
-        own = f"WHYLDR_HOME={shlex.quote(home)} {shlex.quote(sys.executable)} -m whyldr"
-        print(f"Its password, and the API's keys:\n  {own} db credentials\n  {own} keys")
+        print(f"Neo4j Browser:\n  {compiled_path['browser']}")
+        command = f"WHYLDR_HOME={shlex.quote(home)} {shlex.quote(sys.executable)} -m whyldr"
+        print(f"Its password, and the API's keys:\n  {command} db credentials\n  {command} keys")
         print("\nPress Ctrl-C to stop.", flush=True)
-        serving.serve(LOOPBACK, chosen)
+        serving.serve(LOOPBACK, listen_port)
 
 
 def serve(
@@ -78,7 +79,7 @@ def serve(
     from whyldr.store.records import metadata
 
     if public:
-        os.environ["WHYLDR_DEMO"] = "true"
+        os.environ["WHYLDR_PUBLIC"] = "true"
     host = host or Settings().host
     port = serving.free_port(host, port)
     with open_database(allow_new_home=True) as (database, settings):
@@ -95,10 +96,10 @@ def serve(
         serving.serve(host, port, workers, access_log)
 
 
-def keys(as_json: Json = False) -> None:
+def show_keys(as_json: Json = False) -> None:
     """The admin key and the API key."""
     from whyldr.settings import Settings
 
     settings = Settings()
-    found = {"admin": settings.key("admin"), "api": settings.key("api")}
-    print_result(found, as_json, lambda _: "\n".join(f"{role:6} {key}" for role, key in found.items()))
+    keys_by_role = {"admin": settings.key("admin"), "api": settings.key("api")}
+    print_result(keys_by_role, as_json, lambda _: "\n".join(f"{role:6} {key}" for role, key in keys_by_role.items()))

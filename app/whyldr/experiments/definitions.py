@@ -64,10 +64,6 @@ class Experiment(ExperimentDefinition, frozen=True):
     adopted: str | None = None
 
     @property
-    def control(self) -> str:
-        return next(iter(self.variants))
-
-    @property
     def versions(self) -> set[int]:
         return {variant.model for variant in self.variants.values() if variant.model}
 

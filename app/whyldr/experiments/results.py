@@ -7,7 +7,7 @@ import polars as pl
 from whyldr.experiments.attribution import DAY_SECONDS
 from whyldr.experiments.definitions import Experiment
 from whyldr.experiments.metrics import format_day
-from whyldr.experiments.statistics import Moments, compare_variants
+from whyldr.experiments.statistics import ERROR_RATE, Moments, compare_variants
 
 METRIC_COLUMNS = {"clicks": "click_count", "conversions": "conversion_count", "value": "value"}
 _DAY = (pl.col("time") // DAY_SECONDS).cast(pl.Int64).alias("day")
@@ -93,5 +93,5 @@ def _write_summary(experiment: Experiment, variants: dict[str, Any], winner: str
     direction = "more" if lift >= 0 else "less" if experiment.metric == "value" else "fewer"
     return (
         f"{verdict}: {name} gets {abs(lift):,.1%} {direction} {experiment.metric} per user than {baseline}, "
-        f"and the true difference is between {low:+,.1%} and {high:+,.1%}."
+        f"and the true difference is between {low:+,.1%} and {high:+,.1%} with {1 - ERROR_RATE:.0%} confidence."
     )
