@@ -2,29 +2,11 @@
 
 import csv
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
+from support.lists import list_ids
 from support.processes import ROOT
-
-
-def list_shell_blocks(markdown):
-    return re.findall(r"```sh\n(.*?)```", markdown, re.S)
-
-
-def run_script(script, store):
-    env = os.environ | store.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    command = ["bash", "-euo", "pipefail", "-c", script]
-    process = subprocess.run(command, cwd=store.home, env=env, capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    return process.stdout
-
-
-def list_ids(answer):
-    return [item["id"] for item in answer["items"]]
+from support.scripts import list_shell_blocks, run_script
 
 
 def test_tutorial_builds_the_shop_pages(store):

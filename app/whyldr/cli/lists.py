@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,7 +89,7 @@ def export(
     from whyldr.atomic_output import replace_atomically
     from whyldr.service.exports import exports
     from whyldr.service.jobs import cluster
-    from whyldr.service.versions.model_files import open_recommender
+    from whyldr.service.scenarios.runtime import open_runtime
     from whyldr.store.data import recommendations
     from whyldr.store.records import metadata
 
@@ -98,18 +99,19 @@ def export(
     with (
         replace_atomically(out, exports.LISTS) if out else nullcontext() as draft,
         open_database() as (database, settings),
+        open_runtime(database, settings) as runtime,
     ):
         if to_neo4j:  # before the lists are computed
             recommendations.check_writable(metadata.read_state(database).require_schema())
-        recommender = open_recommender(database, settings)
+        recommender = runtime.get_recommender(None)
         user_ids = _read_users(users, recommender) if users else None
-        with cluster.use_scheduler(scheduler):
-            lists = exports.build_export(recommender, user_ids, options, names)
-        if draft:
-            exports.write_table(lists, draft)
-            result |= {"file": str(out), "rows": len(lists)}
-        if to_neo4j:
-            result["relationships"] = exports.write_relationships(database, recommender, lists, user_ids)
+        build_lists = partial(exports.build_export, has_names=names)
+        with cluster.use_scheduler(scheduler), runtime.export_lists(user_ids, options, build_lists) as lists:
+            if draft:
+                exports.write_table(lists, draft)
+                result |= {"file": str(out), "rows": len(lists)}
+            if to_neo4j:
+                result["relationships"] = exports.write_relationships(database, recommender, lists, user_ids)
     lines = [f"Wrote {len(lists):,} rows to {out}."] if out else []
     lines += [f"Wrote {result['relationships']:,} RECOMMENDED relationships."] if to_neo4j else []
     print_result(result, as_json, lambda _: "\n".join(lines))
@@ -171,11 +173,11 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
 
 
 def _print_list(request: ListRequest, as_json: bool) -> None:
-    from whyldr.service.versions.model_files import open_recommender
+    from whyldr.service.scenarios.runtime import open_runtime
 
-    with open_database() as (database, settings):
-        recommender = open_recommender(database, settings)
+    with open_database() as (database, settings), open_runtime(database, settings) as runtime:
+        catalog = runtime.get_recommender(None).catalog
         for id in request.items if request.kind is ListKind.COMPLEMENTARY else ():
-            recommender.catalog.require_row(recommender.item_label, id)
-        answer = recommender.answer(request)
+            catalog.require_row(catalog.item_label, id)
+        answer = runtime.answer(request)
     print_result(answer, as_json, lambda _: format_list(answer, request.options.offset))

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,9 +14,7 @@ from whyldr.graph.projection import check_projection_size
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.lists.frames import build_user_lists
-from whyldr.lists.options import ListOptions
 from whyldr.lists.recommender import Recommender
-from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.metapath import parser
 from whyldr.service.versions import registry
 from whyldr.service.versions.model_files import open_model
@@ -25,6 +24,8 @@ from whyldr.store.data import reads, recommendations
 from whyldr.store.records import metadata
 
 TABLE_SUFFIXES = (".csv", ".parquet")
+_LIST_COLUMNS = ("user", "item", "rank", "score")
+_OPTIONAL_COLUMNS = ("name", "reason", "why", "placement", "recommendation_id")
 
 
 def has_columns(columns: tuple[str, ...], path: Path, next_columns: tuple[str, ...] = ()) -> bool:
@@ -53,11 +54,7 @@ def _is_report(path: Path) -> bool:
         return b"<title>whyldr evaluation</title>" in file.read(1024)
 
 
-_is_export = partial(
-    has_columns,
-    ("user", "item", "rank", "score"),
-    next_columns=("name", "reason", "why", "placement", "recommendation_id"),
-)
+_is_export = partial(has_columns, _LIST_COLUMNS, next_columns=_OPTIONAL_COLUMNS)
 LISTS = OutputKind("an export of lists", _is_export, TABLE_SUFFIXES)
 PROJECTION = OutputKind("a projection", _is_projection, (*TABLE_SUFFIXES, ".npz"))
 REPORT = OutputKind("an evaluation report", _is_report)
@@ -70,15 +67,14 @@ DETAILS = {
 }
 
 
-def build_export(
-    recommender: Recommender, users: Sequence[str] | None, options: ListOptions, has_names: bool
-) -> pl.DataFrame:
-    """The lists of `users`, or of everyone, as the service would give them now."""
+def build_export(*arguments: Any, has_names: bool) -> pl.DataFrame:
+    """`build_user_lists`, with the columns that a file can hold."""
     with limit_blas_threads():
-        frame = build_user_lists(recommender, ListRequest(ListKind.ITEMS, options), users)
+        frame = build_user_lists(*arguments)
     frame = frame.with_columns(pl.col("why").cast(pl.List(pl.String)).list.join(" ")) if "why" in frame else frame
     # `name` comes before any fields, so that the header still tells an export from another table.
-    return frame if has_names or options.fields else frame.drop("name")
+    has_fields = not set(frame.columns) <= {*_LIST_COLUMNS, *_OPTIONAL_COLUMNS}
+    return frame if has_names or has_fields else frame.drop("name")
 
 
 def write_relationships(
