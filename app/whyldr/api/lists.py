@@ -176,7 +176,7 @@ async def _send_list(
     path: str | None = None,
 ) -> Response:
     role = request.scope["role"]
-    list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN)
+    list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN, label is None)
     if request.scope["is_large"] or is_slow(service, list_request):
         return await run_in_threadpool(lambda: sent(_build_answer(service, list_request)))
     return sent(_build_answer(service, list_request))

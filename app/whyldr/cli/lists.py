@@ -63,7 +63,7 @@ def complementary(
     options: ListOptions,
 ) -> None:
     """Items that are taken together with these."""
-    _print_list(ListRequest(ListKind.COMPLEMENTARY, options, user, items), as_json)
+    _print_list(ListRequest(ListKind.COMPLEMENTARY, options, user, items, is_cart=len(items) > 1), as_json)
 
 
 @add_list_options
@@ -173,11 +173,14 @@ def _read_users(path: Path, recommender: Any) -> list[str]:
 
 
 def _print_list(request: ListRequest, as_json: bool) -> None:
-    from whyldr.service.scenarios.runtime import open_runtime
+    from whyldr.service.versions.model_files import open_recommender
 
-    with open_database() as (database, settings), open_runtime(database, settings) as runtime:
-        catalog = runtime.get_recommender(None).catalog
-        for id in request.items if request.kind is ListKind.COMPLEMENTARY else ():
-            catalog.require_row(catalog.item_label, id)
-        answer = runtime.answer(request)
+    with open_database() as (database, settings):
+        if request.options.scenario:
+            from whyldr.service.scenarios.runtime import open_runtime  # it imports polars, which is slow
+
+            with open_runtime(database, settings) as runtime:
+                answer = runtime.answer(request)
+        else:
+            answer = open_recommender(database, settings).answer(request)
     print_result(answer, as_json, lambda _: format_list(answer, request.options.offset))

@@ -56,9 +56,8 @@ class Model(model.Model):
         self, item: Id | Iterable[Id], *, user: Id | None = None, **options: Any
     ) -> pl.DataFrame:
         """For one item, which must exist, or for a cart of several, of which unknown ones are ignored."""
-        label = self._recommender.item_label if isinstance(item, str) or not isinstance(item, Iterable) else None
-        ids = parse_ids(item, "item")
-        return self._build_frame(ListKind.COMPLEMENTARY, options, user, items=ids, label=label).drop("user")
+        ids, is_cart = parse_ids(item, "item"), isinstance(item, Iterable) and not isinstance(item, str)
+        return self._build_frame(ListKind.COMPLEMENTARY, options, user, items=ids, is_cart=is_cart).drop("user")
 
     def find_audience(self, item: Id, **options: Any) -> pl.DataFrame:
         """The users most likely to take `item`."""

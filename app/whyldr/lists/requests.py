@@ -37,3 +37,4 @@ class ListRequest(NamedTuple):
     path: str | None = None  # a metapath that a similar list follows
     role: Role = Role.ADMIN
     reveal: bool = False  # explanations name other users and what they own
+    is_cart: bool = False  # for complements: `items` may be any number, known or not

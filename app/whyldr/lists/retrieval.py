@@ -116,11 +116,11 @@ def _follow_metapath(context: ListContext) -> Retrieved:
 
 
 def _retrieve_complements(context: ListContext) -> Retrieved:
-    """Unknown items are ignored, as a cart may hold any, unless the request is for one node."""
+    """The complements of one item, which must exist, or of a cart, whose unknown items are ignored."""
     catalog, request = context.catalog, context.request
     if len(request.items) > limits.CART_ITEMS:
         raise InvalidError(f"items: a cart may have at most {limits.CART_ITEMS:,} items, not {len(request.items):,}.")
-    if request.label:
+    if not request.is_cart:
         catalog.require_row(context.label, request.items[0])
     cart = list(dict.fromkeys(catalog.find_rows(context.label, request.items)))
     scores = associations.score_complements(context.model.graph, cart)
