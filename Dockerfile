@@ -5,13 +5,16 @@ RUN python -m venv /opt/whyldr && /opt/whyldr/bin/pip install --no-cache-dir --c
 
 FROM python:3.14-slim
 # A new volume takes its owner from this directory.
-RUN useradd --uid 10001 --create-home --home-dir /var/lib/whyldr whyldr
+RUN useradd --uid 10001 --create-home --home-dir /var/lib/whyldr whyldr \
+    && install --directory --owner whyldr /var/cache/whyldr
 COPY --from=build /opt/whyldr /opt/whyldr
 ENV PATH=/opt/whyldr/bin:$PATH \
+    NUMBA_CACHE_DIR=/var/cache/whyldr \
     PYTHONUNBUFFERED=1 \
     WHYLDR_HOME=/var/lib/whyldr
 USER 10001
 WORKDIR /var/lib/whyldr
+RUN python -m whyldr.library.compilation
 VOLUME /var/lib/whyldr
 EXPOSE 8000
 # The empty ProxyHandler ignores http_proxy, which Docker can set in every container.

@@ -5,8 +5,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := .tools/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+COMPILE_KERNELS := -m whyldr.library.compilation
 
-.PHONY: demo install test lint constraints
+.PHONY: demo install test test-fast lint constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/whyldr demo $(ARGS)
@@ -14,9 +15,16 @@ demo: $(VENV)/.installed
 # Installs the `whyldr` command into ~/.local/bin, with an environment of its own.
 install: | $(UV)
 	$(UV) tool install --reinstall-package whyldr --compile-bytecode --python $(PYTHON_VERSION) --constraints constraints.txt .
+	"$$($(UV) tool dir)/whyldr/bin/python" $(COMPILE_KERNELS)
 
+# The kernels are compiled first, or each worker would compile them.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python $(COMPILE_KERNELS)
+	$(BIN)/pytest --numprocesses 2 $(SELECTION) $(ARGS)
+
+# The tests that need neither Neo4j nor a browser.
+test-fast: SELECTION := -m "not server"
+test-fast: test
 
 lint: $(VENV)/.installed-dev node_modules/.installed
 	$(BIN)/ruff check .

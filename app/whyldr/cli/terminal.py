@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,10 +32,19 @@ def open_database(*, allow_new_home: bool = False) -> Iterator[tuple[Database, S
     from whyldr.store.records.metadata import State
 
     settings = Settings()
-    if not allow_new_home and is_new_home(settings):
-        State().require_schema()
+    if is_new_home(settings):
+        if not allow_new_home:
+            State().require_schema()
+        _start_kernel_compilation()
     with connect_database(settings) as database:
         yield database, settings
+
+
+def _start_kernel_compilation() -> None:
+    """Fills numba's cache while Neo4j downloads and starts, so that the first training need not."""
+    command = [sys.executable, "-P", "-m", "whyldr.library.compilation"]
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def print_result(result: Any, as_json: bool, format_result: Callable[[Any], str]) -> None:
