@@ -1,4 +1,4 @@
-"""Check that the whyldr installed beside this Python serves its demo, from a folder outside the checkout."""
+"""Check that the whyldr installed beside this Python serves its demo, from a directory outside the checkout."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from whyldr.api.serving import free_port
 
-SECONDS_TO_SERVE = 300
+START_TIMEOUT_SECONDS = 300
 
 
 def is_ready(port: int) -> bool:
@@ -23,10 +23,10 @@ def is_ready(port: int) -> bool:
 def main() -> None:
     port = free_port("127.0.0.1", 0)
     command = [str(Path(sys.executable).with_name("whyldr")), "demo", "--port", str(port)]
-    deadline = time.monotonic() + SECONDS_TO_SERVE
+    deadline = time.monotonic() + START_TIMEOUT_SECONDS
     with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # Neo4j may still be stopping
-        subprocess.Popen(command, cwd=folder, env=os.environ | {"WHYLDR_HOME": f"{folder}/home"}) as demo,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory,  # Neo4j may still be stopping
+        subprocess.Popen(command, cwd=directory, env=os.environ | {"WHYLDR_HOME": f"{directory}/home"}) as demo,
     ):
         try:
             while not is_ready(port):

@@ -17,11 +17,11 @@ LISTED = re.compile(r"(\S+):(\S+):jar:(?:(\S+):)?(\S+):(?:compile|runtime):(.+?\
 
 
 def main(server: str = "2026.11.0", browser: str = "5.24.0") -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "pom.xml").write_text(POM.format(server, browser))
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "pom.xml").write_text(POM.format(server, browser))
         options = ["-DincludeScope=runtime", "-DoutputAbsoluteArtifactFilename=true", "-DoutputFile=list"]
-        subprocess.run(["mvn", "-B", "-q", "dependency:list", *options], cwd=folder, check=True)
-        listed = LISTED.findall(Path(folder, "list").read_text())
+        subprocess.run(["mvn", "-B", "-q", "dependency:list", *options], cwd=directory, check=True)
+        listed = LISTED.findall(Path(directory, "list").read_text())
     lines = ["# group:artifact:version:classifier, bytes, SHA-256. Written by scripts/lock_neo4j.py."]
     for group, artifact, classifier, version, path in sorted(listed):
         jar = Path(path).read_bytes()

@@ -33,11 +33,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker("server")
+    # Workers take whole files in order, so quick files at the end let them finish together.
+    slow_paths = {item.path for item in items if item.get_closest_marker("server")}
+    items.sort(key=lambda item: item.path not in slow_paths)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def own_server():
-    """For a test that starts Neo4j, the service or a Dask cluster by itself."""
+    """For a test that starts Neo4j or a Dask cluster by itself."""
 
 
 @pytest.fixture(scope="session")
@@ -56,25 +59,25 @@ def database(neo4j_home):
 @pytest.fixture
 def store(database, tmp_path):
     """Empty. The server has one database, so a module uses either this or `sample`."""
-    found = Store(tmp_path, database)
-    found.wipe()
-    return found
+    store = Store(tmp_path, database)
+    store.wipe()
+    return store
 
 
 @pytest.fixture(scope="module")
 def sample(database, tmp_path_factory):
     """The synthetic sample, loaded and trained."""
-    found = Store(tmp_path_factory.mktemp("home"), database)
-    found.wipe()
-    found.run("load", "sample")
-    found.run("train")
-    return found
+    store = Store(tmp_path_factory.mktemp("home"), database)
+    store.wipe()
+    store.run("load", "sample")
+    store.run("train")
+    return store
 
 
 @pytest.fixture(scope="module")
 def served(sample):
-    with sample.serving() as found:
-        yield found
+    with sample.serving() as client:
+        yield client
 
 
 @pytest.fixture(scope="module")

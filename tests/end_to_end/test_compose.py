@@ -60,8 +60,8 @@ def test_the_service_waits_for_neo4j_and_shares_its_password(services):
 
 def test_state_is_on_volumes_and_ports_are_on_loopback(services):
     home = re.search(r"WHYLDR_HOME=(\S+)", DOCKERFILE)[1]
-    for name, folder in (("neo4j", "/data"), ("whyldr", home)):
-        assert [(volume["type"], volume["target"]) for volume in services[name]["volumes"]] == [("volume", folder)]
+    for name, directory in (("neo4j", "/data"), ("whyldr", home)):
+        assert [(volume["type"], volume["target"]) for volume in services[name]["volumes"]] == [("volume", directory)]
         assert {port["host_ip"] for port in services[name]["ports"]} == {"127.0.0.1"}
 
 
@@ -76,7 +76,7 @@ def test_the_image_does_not_run_as_root():
 
 
 def test_the_documented_commands_work_against_a_given_server(services, store, tmp_path):
-    """What the containers would run, with a local server, folder and port in place of theirs."""
+    """What the containers would run, with a local server, directory and port in place of theirs."""
     (tmp_path / "dataset.toml").write_text(DATASET)
     (tmp_path / "tagged.csv").write_text(TAGGED)
     port = str(free_port("127.0.0.1", 0))

@@ -90,7 +90,7 @@ class Traffic:
         wait_until(lambda: len(self.acknowledged) > writes + 40 and self.reads > reads + 40, 90)
 
 
-def test_kills_under_load_lose_no_write_and_fail_no_read(tmp_path):
+def test_kills_under_load_lose_no_write_and_fail_no_read(own_server, tmp_path):
     env = {"WHYLDR_HOME": str(tmp_path), "WHYLDR_ADMIN_KEY": ADMIN_KEY, "WHYLDR_API_KEY": API_KEY}
     (tmp_path / "table.csv").write_text(WORKED_EXAMPLE)
     with ExitStack() as stack:

@@ -8,7 +8,7 @@ import pytest
 from support.formats import FIXTURES, check_lists
 from support.processes import Store, approximate_scores
 from whyldr.errors import NotFoundError
-from whyldr.service.backups import backups
+from whyldr.service.backups.restore import restore_backup
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 
@@ -49,6 +49,6 @@ def test_backup_restores_with_the_same_lists(store):
 
 
 def test_dump_restores_with_the_same_lists(tmp_path):
-    backups.restore(settings := Settings(home=tmp_path / "home"), write_backup("0.1", tmp_path))
+    restore_backup(settings := Settings(home=tmp_path / "home"), write_backup("0.1", tmp_path))
     with connect_database(settings) as database:
         check_release(Store(settings.home, database), "0.1")

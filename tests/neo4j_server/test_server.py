@@ -17,7 +17,7 @@ import httpx
 import neo4j
 import psutil
 import pytest
-from support.processes import write_dump
+from support.processes import find_jvm, wait_until, write_dump
 from typer.testing import CliRunner
 from whyldr.cli.commands import app
 from whyldr.errors import ConflictError, InvalidError, UnavailableError
@@ -41,12 +41,12 @@ load_dump(Settings(), sys.stdin.buffer, pathlib.Path("stdin"))
 """
 
 
-def own(home):
+def build_settings(home):
     return Settings(home=home, NEO4J_URI=None)
 
 
 @contextmanager
-def child(script, settings):
+def start_script(script, settings):
     env = os.environ | {"WHYLDR_HOME": str(settings.home), "NEO4J_URI": ""}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], env=env, **pipes) as process:
@@ -67,17 +67,13 @@ def query(address, text, password=None):
         return session.run(text).value()
 
 
-def names(address):
+def list_names(address):
     return query(address, "MATCH (n:Artist) RETURN n.name ORDER BY n.name")
 
 
 def restore_dump(settings, path):
     with path.open("rb") as file:
         load_dump(settings, file, path)
-
-
-def jvm(settings):
-    return psutil.Process(int((settings.home / "run/jvm.lock").read_text()))
 
 
 def has_ended(process):
@@ -87,22 +83,9 @@ def has_ended(process):
         return True
 
 
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while True:
-        with suppress(neo4j.exceptions.ServiceUnavailable, neo4j.exceptions.TransientError):
-            if condition():
-                return
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_jvms():
-    with pytest.MonkeyPatch.context() as patch:
-        options = "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
-        patch.setenv("JAVA_TOOL_OPTIONS", options)
-        yield
+def is_answering(address):
+    with suppress(neo4j.exceptions.ServiceUnavailable, neo4j.exceptions.TransientError):
+        return list_names(address) == ["Björk"]
 
 
 @pytest.fixture(scope="module")
@@ -113,10 +96,10 @@ def held():
 
 
 @pytest.fixture(scope="module")
-def home(held, tmp_path_factory):
+def home(own_server, held, tmp_path_factory):
     """A home that holds one artist. Tests leave it so."""
-    settings = own(tmp_path_factory.mktemp("server") / "a home")
-    with child(HOLD, settings) as racing:
+    settings = build_settings(tmp_path_factory.mktemp("server") / "a home")
+    with start_script(HOLD, settings) as racing:
         address = held.enter_context(use_server(settings))
         assert racing.stdout.readline().decode().split()[0] == address.uri
     query(address, "CREATE (:Artist {name: 'Björk'})")
@@ -132,7 +115,7 @@ def address(home, held):
 def backup(home, held, tmp_path_factory):
     """A dump made after a crash and a recovery."""
     query(held.enter_context(use_server(home)), "CREATE (:Scratch)")
-    server = jvm(home)
+    server = find_jvm(home.home)
     server.suspend()  # so that it cannot stop cleanly
     held.close()
     server.kill()
@@ -143,15 +126,15 @@ def backup(home, held, tmp_path_factory):
 
 
 def test_a_second_command_joins_without_heavy_imports(home, address):
-    server = jvm(home)
-    with child(HOLD, home) as holder:
+    server = find_jvm(home.home)
+    with start_script(HOLD, home) as holder:
         assert holder.stdout.readline().decode().split() == [address.uri]
-    assert jvm(home) == server
+    assert find_jvm(home.home) == server
 
 
 def test_it_serves_the_browser_and_listens_only_on_loopback(home, address):
     assert "Neo4j Browser" in httpx.get(address.browser, trust_env=False).text
-    listening = {c.laddr.ip for c in jvm(home).net_connections() if c.status == psutil.CONN_LISTEN}
+    listening = {c.laddr.ip for c in find_jvm(home.home).net_connections() if c.status == psutil.CONN_LISTEN}
     assert listening
     assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
 
@@ -163,16 +146,18 @@ def test_forwarded_headers_are_ignored_and_the_start_logs_no_warning(home, addre
     assert "WARN" not in (home.home / "run/console.log").read_text().partition(" Started.")[0]
 
 
-def test_server_runs_with_256_file_descriptors(tmp_path):
-    settings = own(tmp_path)
-    with child("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))" + HOLD, settings) as holder:
+def test_server_runs_with_256_file_descriptors(own_server, tmp_path):
+    settings = build_settings(tmp_path)
+    with start_script(
+        "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))" + HOLD, settings
+    ) as holder:
         assert holder.stdout.readline()
         with use_server(settings) as address:
             query(address, "CREATE CONSTRAINT FOR (n:Artist) REQUIRE n.name IS UNIQUE")
             query(address, "CREATE (:Artist {name: 'Björk'})")
-            assert names(address) == ["Björk"]
+            assert list_names(address) == ["Björk"]
             assert "Neo4j Browser" in httpx.get(address.browser, trust_env=False).text
-            assert jvm(settings).num_fds() < 200  # the rest is for connections and indexes
+            assert find_jvm(settings.home).num_fds() < 200  # the rest is for connections and indexes
 
 
 def test_the_password_is_required_and_in_one_private_file(home, address):
@@ -182,62 +167,62 @@ def test_the_password_is_required_and_in_one_private_file(home, address):
     (file,) = [file for file in files if address.password.encode() in file.read_bytes()]
     assert file.stat().st_mode & 0o777 == 0o600
     assert file.parent.stat().st_mode & 0o777 == 0o700
-    assert address.password not in repr(address) + " ".join(jvm(home).cmdline())
+    assert address.password not in repr(address) + " ".join(find_jvm(home.home).cmdline())
 
 
 def test_a_server_in_use_is_not_erased(home, address):
     with pytest.raises(ConflictError, match="Another command"):
         erase(home)
-    assert names(address) == ["Björk"]
+    assert list_names(address) == ["Björk"]
 
 
 def test_it_comes_back_on_the_same_ports_after_kill_9(home, address):
-    server = jvm(home)
+    server = find_jvm(home.home)
     server.kill()
-    wait_until(lambda: has_ended(server) and names(address) == ["Björk"])
+    wait_until(lambda: has_ended(server) and is_answering(address), 90)
     with use_server(home) as again:
         assert again == address
 
 
 def test_a_killed_supervisor_is_replaced_and_the_server_kept(home, address):
-    server = jvm(home)
+    server = find_jvm(home.home)
     first = server.parent()
     first.kill()
 
-    def supervisors():
-        found = psutil.process_iter(["cmdline"])
-        return [p for p in found if p != first and str(home.home / "run") in (p.info["cmdline"] or ())]
+    def find_supervisors():
+        processes = psutil.process_iter(["cmdline"])
+        return [p for p in processes if p != first and str(home.home / "run") in (p.info["cmdline"] or ())]
 
-    wait_until(supervisors)
-    assert jvm(home) == server
-    assert names(address) == ["Björk"]
+    wait_until(find_supervisors)
+    assert find_jvm(home.home) == server
+    assert list_names(address) == ["Björk"]
 
 
 def test_a_failed_restore_leaves_the_old_data(home, held, backup, tmp_path):
     held.close()
 
-    def stored():
+    def read_data_files():
         return {file: file.read_bytes() for file in (home.home / "neo4j/data").rglob("*") if file.is_file()}
 
     with use_stopped_server(home):
-        before = stored()
+        before = read_data_files()
     half = backup.read_bytes()[: backup.stat().st_size // 2]
     for content, cause in ((b"user,item\n", "Not a valid Neo4j archive"), (half, "whole dump")):
         (tmp_path / "bad.dump").write_bytes(content)
         with pytest.raises(InvalidError, match=rf"bad\.dump: .*{cause}.* unchanged"):
             restore_dump(home, tmp_path / "bad.dump")
-    with child(RESTORE, home) as restore:
+    with start_script(RESTORE, home) as restore:
         restore.stdin.write(half)
         restore.stdin.flush()
         wait_until(psutil.Process(restore.pid).children)
-    with use_stopped_server(home) as folder:
-        assert not (folder / "draft").exists()
-    assert stored() == before
+    with use_stopped_server(home) as directory:
+        assert not (directory / "draft").exists()
+    assert read_data_files() == before
 
 
 def test_a_dump_restores_into_a_second_home_that_runs_beside_the_first(home, held, backup, tmp_path):
     assert list(backup.parent.iterdir()) == [backup]
-    other = own(tmp_path)
+    other = build_settings(tmp_path)
     (tmp_path / "neo4j/data").mkdir(parents=True)
     (tmp_path / "neo4j/data/old").touch()
     restore_dump(other, backup)
@@ -251,35 +236,35 @@ def test_a_dump_restores_into_a_second_home_that_runs_beside_the_first(home, hel
         assert len(ports - set(taken)) == 4
         assert first.password != second.password
         query(second, "CREATE (:Artist {name: 'AC/DC'})")
-        assert (names(first), names(second)) == (["Björk"], ["AC/DC", "Björk"])
+        assert (list_names(first), list_names(second)) == (["Björk"], ["AC/DC", "Björk"])
     erase(other)
     assert not list((tmp_path / "neo4j/data").iterdir())
 
 
 def test_it_stops_with_its_last_holder_and_prunes_deleted_data_from_its_logs(home, held, address):
-    def logged():
+    def is_logged():
         logs = (home.home / "neo4j/data/transactions/neo4j").iterdir()
         return any(b"forget me forget me" in file.read_bytes() for file in logs)
 
     query(address, f"CREATE (:Scratch {{text: '{'forget me ' * 20}'}})")  # Neo4j packs shorter strings
     query(address, "MATCH (n:Scratch) DELETE n")
-    assert logged()
+    assert is_logged()
     for _ in range(3):  # each fills a log file
         query(address, "UNWIND range(1, 3000) AS i CREATE (:Filler {text: randomUUID()})")
-    with child(HOLD, home) as first, child(HOLD, home) as last:
+    with start_script(HOLD, home) as first, start_script(HOLD, home) as last:
         assert first.stdout.readline() and last.stdout.readline()
-        server = jvm(home)
+        server = find_jvm(home.home)
         held.close()
         first.kill()
         time.sleep(0.5)
-        assert names(address) == ["Björk"]
+        assert list_names(address) == ["Björk"]
         last.kill()
-        wait_until(lambda: has_ended(server))
-    assert not logged()
+        wait_until(lambda: has_ended(server), 120)
+    assert not is_logged()
 
 
 def test_server_outlives_a_command_until_db_down(home, held, address, request):
-    settings, server = home.model_copy(update={"idle_seconds": 600}), jvm(home)
+    settings, server = home.model_copy(update={"idle_seconds": 600}), find_jvm(home.home)
     request.addfinalizer(lambda: stop_server(settings))
     with pytest.raises(ConflictError, match="Another command"):
         run_command(settings, "db", "down")
@@ -288,9 +273,9 @@ def test_server_outlives_a_command_until_db_down(home, held, address, request):
     held.close()
     time.sleep(0.5)  # several of the supervisor's polls
     assert run_command(settings, "status") == status
-    assert jvm(home) == server
+    assert find_jvm(home.home) == server
     assert run_command(settings, "db", "down") == "Neo4j has stopped.\n"
-    wait_until(lambda: has_ended(server))
+    wait_until(lambda: has_ended(server), 120)
     assert run_command(settings, "db", "down") == "Neo4j is not running.\n"
 
 
@@ -299,7 +284,7 @@ class TestIdleServer:
     def settings(self, tmp_path, monkeypatch):
         """The supervisor runs a shell script in place of the JVM."""
         command = ["sh", "-c", "echo ' Started.'; exec sleep 600"]
-        monkeypatch.setattr("whyldr.neo4j_server.java.server_command", lambda *_: command)
+        monkeypatch.setattr("whyldr.neo4j_server.java.build_server_command", lambda *_: command)
         settings = Settings(home=tmp_path / "home", idle_seconds=600)
         yield settings
         stop_server(settings)
@@ -308,7 +293,7 @@ class TestIdleServer:
     def processes(self, settings):
         """The idle server and its supervisor."""
         with use_server(settings):
-            server = jvm(settings)
+            server = find_jvm(settings.home)
             return server, server.parent()
 
     def test_stops_after_the_latest_idle_timeout(self, settings, processes):
@@ -337,7 +322,7 @@ class TestIdleServer:
 
 
 def test_commands_on_a_new_home_do_not_start_neo4j(tmp_path):
-    settings = own(tmp_path)
+    settings = build_settings(tmp_path)
     assert "Neo4j is not running" in run_command(settings, "status")
     assert "not running" in run_command(settings, "db", "down")
     assert "admin" in run_command(settings, "keys")
@@ -352,20 +337,20 @@ def test_a_restore_interrupted_at_its_last_step_is_finished(tmp_path, left):
     for name in left:
         (tmp_path / "neo4j" / name).mkdir(parents=True)
         (tmp_path / "neo4j" / name / f"from {name}").touch()
-    with use_stopped_server(own(tmp_path)) as folder:
-        assert [file.name for file in (folder / "data").iterdir()] == ["from data.new"]
+    with use_stopped_server(build_settings(tmp_path)) as directory:
+        assert [file.name for file in (directory / "data").iterdir()] == ["from data.new"]
 
 
-def test_a_failed_start_says_why(tmp_path, monkeypatch):
+def test_a_failed_start_says_why(own_server, tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+NoSuchOption")
-    with pytest.raises(UnavailableError, match=r"did not start: .*console\.log"), use_server(own(tmp_path)):
+    with pytest.raises(UnavailableError, match=r"did not start: .*console\.log"), use_server(build_settings(tmp_path)):
         pass
 
 
 def test_a_start_that_loses_its_port_is_tried_again(tmp_path, monkeypatch):
     scripts = iter(["echo 'Caused by: Address already in use'; exit 1", "echo ' Started.'; exec sleep 60"])
-    monkeypatch.setattr("whyldr.neo4j_server.java.server_command", lambda *_: ["sh", "-c", next(scripts)])
-    with use_server(own(tmp_path)):
+    monkeypatch.setattr("whyldr.neo4j_server.java.build_server_command", lambda *_: ["sh", "-c", next(scripts)])
+    with use_server(build_settings(tmp_path)):
         assert not list(scripts)
 
 

@@ -10,12 +10,11 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from support.processes import WORKED_EXAMPLE, Store, find_jvm, wait_until
+from support.processes import WORKED_EXAMPLE, find_jvm, wait_until
 from whyldr.neo4j_server.driver import neo4j
 from whyldr.service.jobs import background, trainer
 from whyldr.service.versions import registry
 from whyldr.settings import Settings
-from whyldr.store.connection.database import connect_database
 from whyldr.store.records import jobs, metadata, models
 
 # `whyldr train`, with a step that reports no progress and lasts until the file argv[1] exists.
@@ -134,11 +133,10 @@ def test_lost_commit_acknowledgements_repeat_nothing(loaded, monkeypatch):
 
 
 @pytest.mark.parametrize(("failure", "seconds"), [("freeze", 24), ("freeze", 55), ("crash", 0)])
-def test_jobs_survive_a_neo4j_outage(tmp_path, stack, failure, seconds):
-    store = Store(tmp_path, stack.enter_context(connect_database(Settings(home=tmp_path))))
+def test_jobs_survive_a_neo4j_outage(store, neo4j_home, tmp_path, stack, failure, seconds):
     store.load(WORKED_EXAMPLE)
     processes = [start_blocked_training(store, stack) for _ in range(3)]
-    jvm = find_jvm(tmp_path)
+    jvm = find_jvm(neo4j_home)
     if failure == "crash":
         jvm.kill()
         (tmp_path / "release").touch()

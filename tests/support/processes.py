@@ -130,8 +130,8 @@ def serving(env, *arguments, port=None, launcher=()):
 
 
 @contextmanager
-def dask_cluster(folder):
-    """A scheduler and two workers, each in a folder of its own. Gives the address, a client and one worker."""
+def dask_cluster(directory):
+    """A scheduler and two workers, each in a directory of its own. Gives the address, a client and one worker."""
     from distributed import Client
 
     port = free_port("127.0.0.1", 0)
@@ -139,7 +139,7 @@ def dask_cluster(folder):
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:
         for place, words in enumerate([scheduler, *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]):
-            (own := folder / str(place)).mkdir()
+            (own := directory / str(place)).mkdir()
             line = [sys.executable, "-m", "dask", *words, *quiet]
             process = stack.enter_context(subprocess.Popen(line, cwd=own, stderr=subprocess.DEVNULL))
             stack.callback(process.kill)

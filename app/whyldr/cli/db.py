@@ -57,7 +57,7 @@ def abandon_loads() -> None:
 @app.command()
 def reset(yes: Yes = False) -> None:
     """Delete the data and the models. On a server in NEO4J_URI, or beside others' data, only whyldr's records."""
-    from whyldr.service.backups import backups
+    from whyldr.service.backups.reset import reset_store
     from whyldr.settings import Settings
 
     settings = Settings()
@@ -66,7 +66,7 @@ def reset(yes: Yes = False) -> None:
             f"whyldr's records in {settings.neo4j_uri}" if settings.neo4j_uri else f"whyldr's data in {settings.home}"
         )
         typer.confirm(f"Delete {subject}, and the models? (--yes skips this question.)", abort=True, err=True)
-    if backups.reset(settings):
+    if reset_store(settings):
         print("The store is empty.")
         return
     print("whyldr's records and models are gone. The data is untouched.")

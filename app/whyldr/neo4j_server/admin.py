@@ -6,24 +6,24 @@ import subprocess
 from pathlib import Path
 from typing import IO
 
-from whyldr.neo4j_server.java import admin_command
+from whyldr.neo4j_server.java import build_admin_command
 from whyldr.settings import Settings
 
 
 def run_admin_tool(
     settings: Settings,
-    folder: Path,
+    directory: Path,
     verb: str,
     *options: str,
     stdin: IO[bytes] | int = subprocess.DEVNULL,
     stdout: IO[bytes] | int = subprocess.DEVNULL,
 ) -> str | None:
-    """Runs the admin tool on the database under `folder`, and returns its complaints if it fails."""
-    (folder / "conf").mkdir(exist_ok=True)
+    """Runs the admin tool on the database under `directory`, and returns its standard error if it fails."""
+    (directory / "conf").mkdir(exist_ok=True)
     result = subprocess.run(
-        admin_command(settings, "database", *verb.split(), "neo4j", *options),
-        cwd=folder,
-        env=os.environ | {"NEO4J_HOME": str(folder), "NEO4J_CONF": str(folder / "conf")},
+        build_admin_command(settings, "database", *verb.split(), "neo4j", *options),
+        cwd=directory,
+        env=os.environ | {"NEO4J_HOME": str(directory), "NEO4J_CONF": str(directory / "conf")},
         stdin=stdin,
         stdout=stdout,
         stderr=subprocess.PIPE,
@@ -34,8 +34,8 @@ def run_admin_tool(
     return result.stderr.decode(errors="replace").strip() or f"the admin tool ended with {result.returncode}"
 
 
-def describe_failure(complaints: str) -> str:
-    if named := re.search(r"[Ff]ailed .*?database 'neo4j': (.+)", complaints):
-        return named[1].removesuffix(": reading from stdin").rstrip(".")
-    lines = [line for line in complaints.splitlines() if not line.startswith(("Run with", "\t", "---"))]
+def describe_failure(error_text: str) -> str:
+    if match := re.search(r"[Ff]ailed .*?database 'neo4j': (.+)", error_text):
+        return match[1].removesuffix(": reading from stdin").rstrip(".")
+    lines = [line for line in error_text.splitlines() if not line.startswith(("Run with", "\t", "---"))]
     return lines[-1].rstrip(".")

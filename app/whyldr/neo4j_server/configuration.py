@@ -1,4 +1,4 @@
-"""Neo4j's settings and first login, written into its folder before each start."""
+"""Neo4j's settings and first login, written into its directory before each start."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from whyldr.neo4j_server.ports import Ports
 HASH_ROUNDS = 1024
 
 
-def configure(folder: Path, ports: Ports, password: str) -> None:
+def write_configuration(directory: Path, ports: Ports, password: str) -> None:
     bolt, http = f"127.0.0.1:{ports.bolt}", f"127.0.0.1:{ports.http}"
     settings = {
         "server.default_listen_address": "127.0.0.1",
@@ -38,12 +38,12 @@ def configure(folder: Path, ports: Ports, password: str) -> None:
         ),
     }
     for name in ("conf", "web", "data/dbms"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    (folder / "conf/neo4j.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    (folder / "data/dbms/auth.ini").write_text(_login(password))
+        (directory / name).mkdir(parents=True, exist_ok=True)
+    (directory / "conf/neo4j.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    (directory / "data/dbms/auth.ini").write_text(_format_auth_file(password))
 
 
-def _login(password: str) -> str:
+def _format_auth_file(password: str) -> str:
     """What `neo4j-admin dbms set-initial-password` writes, without a second JVM or a password in `ps`."""
     salt = os.urandom(32)
     digest = salt + password.encode()

@@ -1,4 +1,4 @@
-"""Replacing Neo4j's data folder so that an interruption leaves all of the old data or all of the new."""
+"""Replacing Neo4j's data directory so that an interruption leaves all of the old data or all of the new."""
 
 import os
 import shutil
@@ -8,16 +8,16 @@ from pathlib import Path
 
 
 @contextmanager
-def replace_data(folder: Path) -> Iterator[Path]:
-    """An empty Neo4j folder, whose data becomes that of `folder` if the context ends well."""
-    draft = folder / "draft"
-    (draft / "data").mkdir(parents=True)
+def replace_data(directory: Path) -> Iterator[Path]:
+    """An empty Neo4j directory, whose data becomes that of `directory` if the context raises nothing."""
+    staging_directory = directory / "draft"
+    (staging_directory / "data").mkdir(parents=True)
     try:
-        yield draft
+        yield staging_directory
         os.sync()  # a power cut must not find the new data half written and the old data gone
-        (draft / "data").rename(folder / "data.new")  # the one step that decides
+        (staging_directory / "data").rename(directory / "data.new")  # the commit point
     finally:
-        finish_replacement(folder)
+        finish_replacement(directory)
 
 
 def has_database(neo4j_directory: Path) -> bool:
@@ -25,10 +25,10 @@ def has_database(neo4j_directory: Path) -> bool:
     return any((neo4j_directory / name / "databases/neo4j").is_dir() for name in ("data.new", "data"))
 
 
-def finish_replacement(folder: Path) -> None:
-    """Finishes a replacement that was decided, and drops one that was not. No server may be running."""
-    if (folder / "data.new").exists():
-        if (folder / "data").exists():
-            shutil.rmtree(folder / "data")
-        (folder / "data.new").rename(folder / "data")
-    shutil.rmtree(folder / "draft", ignore_errors=True)
+def finish_replacement(directory: Path) -> None:
+    """Finishes a replacement that was committed, and drops one that was not. No server may be running."""
+    if (directory / "data.new").exists():
+        if (directory / "data").exists():
+            shutil.rmtree(directory / "data")
+        (directory / "data.new").rename(directory / "data")
+    shutil.rmtree(directory / "draft", ignore_errors=True)

@@ -21,9 +21,9 @@ def load_dump(settings: Settings, file: IO[bytes], backup_path: Path) -> None:
             f"{backup_path} holds a Neo4j dump, which only whyldr's own server can load. Restore it into a home "
             "with NEO4J_URI unset, and make a new backup there."
         )
-    with use_stopped_server(settings) as folder, replace_data(folder) as draft:
-        failure = run_admin_tool(settings, draft, "load", "--from-stdin", stdin=file)
-        if failure := failure or run_admin_tool(settings, draft, "check", *OPEN_ONLY):
+    with use_stopped_server(settings) as directory, replace_data(directory) as staging_directory:
+        failure = run_admin_tool(settings, staging_directory, "load", "--from-stdin", stdin=file)
+        if failure := failure or run_admin_tool(settings, staging_directory, "check", *OPEN_ONLY):
             raise InvalidError(
                 f"Cannot restore {backup_path}: {describe_failure(failure)}. "
                 "It must be a whole dump, as `whyldr db backup` writes. The data is unchanged."
@@ -35,14 +35,14 @@ def move_database(source: Settings, target: Settings) -> None:
     with (
         use_stopped_server(source) as source_directory,
         use_stopped_server(target) as directory,
-        replace_data(directory) as draft,
+        replace_data(directory) as staging_directory,
     ):
         for name in ("data/databases/neo4j", "data/transactions/neo4j"):
-            (draft / name).parent.mkdir()
-            (source_directory / name).rename(draft / name)
+            (staging_directory / name).parent.mkdir()
+            (source_directory / name).rename(staging_directory / name)
 
 
 def erase(settings: Settings) -> None:
     """Deletes the database and Neo4j's logs. The password stays."""
-    with use_stopped_server(settings) as folder, replace_data(folder):
-        shutil.rmtree(folder / "logs", ignore_errors=True)
+    with use_stopped_server(settings) as directory, replace_data(directory):
+        shutil.rmtree(directory / "logs", ignore_errors=True)

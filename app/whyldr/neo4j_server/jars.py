@@ -23,33 +23,33 @@ class Jar(NamedTuple):
         """Maven's file name, by which Neo4j finds its Browser."""
         return "-".join(filter(None, self.coordinate.split(":")[1:])) + ".jar"
 
-    def is_in(self, folder: Path) -> bool:
-        return (folder / self.name).is_file() and (folder / self.name).stat().st_size == self.size
+    def is_in(self, directory: Path) -> bool:
+        return (directory / self.name).is_file() and (directory / self.name).stat().st_size == self.size
 
 
 def install_jars(cache: Path, lock_file: Path = LOCK, mirror_url: str | None = None) -> Path:
-    """A folder with every jar of the lock. A jar only gets there once it is whole and checked."""
+    """A directory with every jar of the lock. A jar only gets there once it is whole and checked."""
     text = lock_file.read_text()
     rows = (line.split() for line in text.splitlines() if not line.startswith("#"))
     jars = [Jar(coordinate, int(size), sha256) for coordinate, size, sha256 in rows]
-    folder = cache / f"neo4j-{hashlib.sha256(text.encode()).hexdigest()[:12]}" / "lib"
-    if not all(jar.is_in(folder) for jar in jars):
-        folder.mkdir(parents=True, exist_ok=True)
-        with lock(folder.with_name("download.lock")):
-            if missing := [jar for jar in jars if not jar.is_in(folder)]:
-                _download(missing, folder, mirror_url)
-    return folder
+    directory = cache / f"neo4j-{hashlib.sha256(text.encode()).hexdigest()[:12]}" / "lib"
+    if not all(jar.is_in(directory) for jar in jars):
+        directory.mkdir(parents=True, exist_ok=True)
+        with lock(directory.with_name("download.lock")):
+            if missing := [jar for jar in jars if not jar.is_in(directory)]:
+                _download(missing, directory, mirror_url)
+    return directory
 
 
-def _download(jars: list[Jar], folder: Path, mirror_url: str | None) -> None:
+def _download(jars: list[Jar], directory: Path, mirror_url: str | None) -> None:
     from jgo.maven import MavenContext
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
-    scratch = folder.with_name("partial")
-    shutil.rmtree(scratch, ignore_errors=True)  # jgo would take an interrupted file for a whole one
+    download_directory = directory.with_name("partial")
+    shutil.rmtree(download_directory, ignore_errors=True)  # jgo would take an interrupted file for a whole one
     repositories = {"mirror": mirror_url.rstrip("/")} if mirror_url else None
-    maven = MavenContext(repo_cache=scratch, local_repos=[], remote_repos=repositories, timeout=30)
+    maven = MavenContext(repo_cache=download_directory, local_repos=[], remote_repos=repositories, timeout=30)
     console = Console(stderr=True)
 
     def fetch(jar: Jar) -> None:
@@ -67,10 +67,10 @@ def _download(jars: list[Jar], folder: Path, mirror_url: str | None) -> None:
                 f"The download of {jar.name} does not match its checksum, and was discarded. "
                 "Run this again; if it persists, check any proxy, or set NEO4J_URI."
             )
-        path.replace(folder / jar.name)
+        path.replace(directory / jar.name)
         progress.advance(task, jar.size)
 
-    console.print(f"Downloading Neo4j Community (GPL-3) into {folder.parent}, once.", markup=False, soft_wrap=True)
+    console.print(f"Downloading Neo4j Community (GPL-3) into {directory.parent}, once.", markup=False, soft_wrap=True)
     with Progress(*Progress.get_default_columns(), DownloadColumn(), console=console) as progress:
         task = progress.add_task("Neo4j", total=sum(jar.size for jar in jars))
         pool = ThreadPoolExecutor(8)
@@ -78,4 +78,4 @@ def _download(jars: list[Jar], folder: Path, mirror_url: str | None) -> None:
             list(pool.map(fetch, jars))
         finally:
             pool.shutdown(cancel_futures=True)
-            shutil.rmtree(scratch, ignore_errors=True)
+            shutil.rmtree(download_directory, ignore_errors=True)

@@ -24,13 +24,13 @@ OPTIONS = (
 )
 
 
-def server_command(settings: Settings, folder: Path) -> list[str]:
-    folders = (f"--home-dir={folder}", f"--config-dir={folder / 'conf'}")
-    return _build_java_command(settings, "org.neo4j.server.Neo4jCommunity", *folders, "--console-mode")
+def build_server_command(settings: Settings, directory: Path) -> list[str]:
+    directory_options = (f"--home-dir={directory}", f"--config-dir={directory / 'conf'}")
+    return _build_java_command(settings, "org.neo4j.server.Neo4jCommunity", *directory_options, "--console-mode")
 
 
-def admin_command(settings: Settings, *arguments: str) -> list[str]:
-    """It finds its folder in NEO4J_HOME."""
+def build_admin_command(settings: Settings, *arguments: str) -> list[str]:
+    """It finds its directory in NEO4J_HOME."""
     return _build_java_command(settings, "org.neo4j.cli.AdminTool", *arguments)
 
 

@@ -12,11 +12,11 @@ from typing import IO
 
 from whyldr.errors import ConflictError, UnavailableError
 from whyldr.neo4j_server import Address
-from whyldr.neo4j_server.configuration import configure
+from whyldr.neo4j_server.configuration import write_configuration
 from whyldr.neo4j_server.data import finish_replacement, has_database
 from whyldr.neo4j_server.locks import is_free, lock
-from whyldr.neo4j_server.ports import Ports, reserve
-from whyldr.neo4j_server.supervisor import Run
+from whyldr.neo4j_server.ports import Ports, reserve_ports
+from whyldr.neo4j_server.supervisor import RunFiles
 from whyldr.settings import Settings, ensure_secret
 
 START_TIMEOUT_SECONDS = 600  # recovering a large graph is slow, and a failure shows at once anyway
@@ -68,19 +68,19 @@ def lock_stopped_server(settings: Settings, check_database: Callable[[Address], 
 
 
 def is_server_running(settings: Settings) -> bool:
-    run = Run(settings.home.expanduser() / "run")
+    run = RunFiles(settings.home.expanduser() / "run")
     return any(path.exists() and not is_free(path) for path in (run.supervisor, run.jvm))
 
 
-def _create_directories(home: Path) -> tuple[Run, Path]:
+def _create_directories(home: Path) -> tuple[RunFiles, Path]:
     """The home's locks, and its Neo4j directory."""
     home = home.expanduser().resolve()
     for private in (home, home / "run", home / "neo4j"):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Run(home / "run"), home / "neo4j"
+    return RunFiles(home / "run"), home / "neo4j"
 
 
-def _connect_server(run: Run, neo4j_directory: Path, settings: Settings) -> Address:
+def _connect_server(run: RunFiles, neo4j_directory: Path, settings: Settings) -> Address:
     """Starts it if necessary. Call it holding the gate and the holders' lock."""
     password = ensure_secret(run.password)
     _ensure_started(run, neo4j_directory, settings, password)
@@ -89,33 +89,33 @@ def _connect_server(run: Run, neo4j_directory: Path, settings: Settings) -> Addr
     return Address(f"bolt://127.0.0.1:{ports.bolt}", "neo4j", password, "neo4j", browser, is_managed=True)
 
 
-def _ensure_started(run: Run, neo4j_directory: Path, settings: Settings, password: str) -> None:
-    for tries_left in (2, 1, 0):
+def _ensure_started(run: RunFiles, neo4j_directory: Path, settings: Settings, password: str) -> None:
+    for retries_left in (2, 1, 0):
         if is_free(run.supervisor):
             _start_server(run, neo4j_directory, settings, password)
         if not (cause := _wait_for_start(run)):
             return
         # Another program can take a port in the seconds before the JVM binds it.
-        if not tries_left or "already in use" not in cause:
+        if not retries_left or "already in use" not in cause:
             raise UnavailableError(f"Neo4j did not start: {cause}. See {run.log}, or set NEO4J_URI.")
 
 
-def _start_server(run: Run, neo4j_directory: Path, settings: Settings, password: str) -> None:
+def _start_server(run: RunFiles, neo4j_directory: Path, settings: Settings, password: str) -> None:
     with ExitStack() as stack:
         reservations: list[IO[str]] = []
         if is_free(run.jvm):
-            from whyldr.neo4j_server.java import server_command
+            from whyldr.neo4j_server.java import build_server_command
 
-            run.command.write_text(json.dumps(server_command(settings, neo4j_directory)))
-            ports, reservations = reserve(run.ports, settings.cache.expanduser() / "ports")
+            run.command.write_text(json.dumps(build_server_command(settings, neo4j_directory)))
+            ports, reservations = reserve_ports(run.ports, settings.cache.expanduser() / "ports")
             for reservation in reservations:
                 stack.enter_context(reservation)
             finish_replacement(neo4j_directory)
-            configure(neo4j_directory, ports, password)
+            write_configuration(neo4j_directory, ports, password)
         run.spawn_supervisor(*reservations)
 
 
-def _wait_for_start(run: Run) -> str | None:
+def _wait_for_start(run: RunFiles) -> str | None:
     """Waits until the server has started, or returns why it has not."""
     deadline = time.monotonic() + START_TIMEOUT_SECONDS
     while is_free(run.jvm) or not run.has_started():
@@ -127,11 +127,11 @@ def _wait_for_start(run: Run) -> str | None:
     return None
 
 
-def _watch_supervisor(run: Run, ended: threading.Event) -> None:
+def _watch_supervisor(run: RunFiles, ended: threading.Event) -> None:
     """Replaces a supervisor that was killed, or nobody would restart or stop the JVM."""
-    last = False
-    while not last:
-        last = ended.wait(1)
+    is_last_check = False
+    while not is_last_check:
+        is_last_check = ended.wait(1)
         with suppress(OSError), lock(run.gate, wait=False):
             if is_free(run.supervisor):
                 run.spawn_supervisor()

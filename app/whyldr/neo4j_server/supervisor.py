@@ -17,21 +17,21 @@ STOP_TIMEOUT_SECONDS = 120
 UNHEALTHY_STOP_TIMEOUT_SECONDS = 10
 
 
-class Run:
+class RunFiles:
     """The files through which a home's processes agree. Each lock is held for as long as its owner lives."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.gate = folder / "gate.lock"  # whoever is joining, starting or resetting
-        self.holders = folder / "holders.lock"  # shared by the holders; the supervisor's while it stops
-        self.supervisor = folder / "supervisor.lock"
-        self.jvm = folder / "jvm.lock"  # also holds the JVM's process id
-        self.command = folder / "command.json"
-        self.idle_timeout = folder / "idle_seconds"  # written by each holder, and deleted to request a stop
-        self.ports = folder / "ports.json"
-        self.log = folder / "console.log"
-        self.restart_log = folder / "restarts.log"  # console.log is truncated at each start
-        self.password = folder.with_name("neo4j") / "password"
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.gate = directory / "gate.lock"  # whoever is joining, starting or resetting
+        self.holders = directory / "holders.lock"  # shared by the holders; the supervisor's while it stops
+        self.supervisor = directory / "supervisor.lock"
+        self.jvm = directory / "jvm.lock"  # also holds the JVM's process id
+        self.command = directory / "command.json"
+        self.idle_timeout = directory / "idle_seconds"  # written by each holder, and deleted to request a stop
+        self.ports = directory / "ports.json"
+        self.log = directory / "console.log"
+        self.restart_log = directory / "restarts.log"  # console.log is truncated at each start
+        self.password = directory.with_name("neo4j") / "password"
 
     def has_started(self) -> bool:
         return b" Started.\n" in self.log.read_bytes()
@@ -44,10 +44,10 @@ class Run:
 
     def spawn_supervisor(self, *reservations: IO[str]) -> None:
         """Call it holding the gate. The supervisor adopts a JVM that has outlived an earlier one."""
-        with lock(self.supervisor) as alive, self.log.open("a") as log:
-            locks = [file.fileno() for file in (*reservations, alive)]
+        with lock(self.supervisor) as lock_file, self.log.open("a") as log:
+            locks = [file.fileno() for file in (*reservations, lock_file)]
             subprocess.run(
-                [sys.executable, "-P", "-m", __name__, self.folder, *map(str, locks)],
+                [sys.executable, "-P", "-m", __name__, self.directory, *map(str, locks)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -57,8 +57,8 @@ class Run:
 
     def start_jvm(self) -> subprocess.Popen[bytes]:
         os.truncate(self.log, 0)  # before the lock, so that a live JVM never has an earlier one's "Started."
-        with lock(self.jvm) as alive:
-            jvm = subprocess.Popen(json.loads(self.command.read_text()), pass_fds=[alive.fileno()])
+        with lock(self.jvm) as lock_file:
+            jvm = subprocess.Popen(json.loads(self.command.read_text()), pass_fds=[lock_file.fileno()])
             self.jvm.write_text(str(jvm.pid))
         return jvm
 
@@ -72,7 +72,7 @@ class Run:
                 time.sleep(0.02)
 
 
-def supervise(run: Run, locks: list[int]) -> None:
+def supervise(run: RunFiles, locks: list[int]) -> None:
     jvm, monitor, last_held_time = None, None, time.monotonic()
     try:
         while True:
@@ -81,8 +81,9 @@ def supervise(run: Run, locks: list[int]) -> None:
                     # An idle JVM that has exited is not restarted: the next holder starts one.
                     if is_free(run.jvm) or time.monotonic() - last_held_time >= run.read_idle_timeout():
                         run.stop_jvm()
-                        for held in locks:  # first, so that a waiting holder finds the ports free and no supervisor
-                            os.close(held)
+                        # First, so that a waiting holder finds the ports free and no supervisor.
+                        for descriptor in locks:
+                            os.close(descriptor)
                         return
             except BlockingIOError:
                 last_held_time = time.monotonic()
@@ -109,4 +110,4 @@ def supervise(run: Run, locks: list[int]) -> None:
 
 if __name__ == "__main__" and os.fork() == 0:  # the fork leaves the first holder's process tree
     os.chdir("/")
-    supervise(Run(Path(sys.argv[1])), [int(held) for held in sys.argv[2:]])
+    supervise(RunFiles(Path(sys.argv[1])), [int(descriptor) for descriptor in sys.argv[2:]])

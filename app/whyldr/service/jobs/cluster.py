@@ -49,13 +49,16 @@ def use_scheduler(scheduler: str | None) -> Iterator[None]:
 
 
 def _require_same_whyldr(client: Any) -> None:
-    own = metadata.version("whyldr")
+    local_version = metadata.version("whyldr")
     try:
-        found = {client.run_on_scheduler(metadata.version, "whyldr"), *client.run(metadata.version, "whyldr").values()}
+        cluster_versions = {
+            client.run_on_scheduler(metadata.version, "whyldr"),
+            *client.run(metadata.version, "whyldr").values(),
+        }
     except metadata.PackageNotFoundError:
-        found = set()
-    if found != {own}:
-        raise UnavailableError(f"Install whyldr {own} on the Dask scheduler and on every worker.")
+        cluster_versions = set()
+    if cluster_versions != {local_version}:
+        raise UnavailableError(f"Install whyldr {local_version} on the Dask scheduler and on every worker.")
 
 
 class _Cluster:
@@ -63,7 +66,7 @@ class _Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._sent: dict[bytes, Any] = {}  # by digest
+        self._array_futures: dict[bytes, Any] = {}  # by digest
 
     def run(self, function: BlockFunction, blocks: Sequence[np.ndarray]) -> list[Any]:
         from distributed import KilledWorker
@@ -80,12 +83,12 @@ class _Cluster:
         arrays: list[Any] = []
 
         def is_inline(buffer: pickle.PickleBuffer) -> bool:
-            if large := buffer.raw().nbytes > INLINE_BYTES:
-                arrays.append(self._send(buffer))
-            return not large
+            if is_large := buffer.raw().nbytes > INLINE_BYTES:
+                arrays.append(self._send_array(buffer))
+            return not is_large
 
         submit = partial(self._client.submit, pure=False)
-        shared = submit(_loaded, cloudpickle.dumps(function, 5, buffer_callback=is_inline), *arrays)
+        shared = submit(_load_function, cloudpickle.dumps(function, 5, buffer_callback=is_inline), *arrays)
         return [submit(operator.call, shared, block) for block in blocks]
 
     def _gather_results(self, futures: list[Any]) -> list[Any]:
@@ -104,15 +107,15 @@ class _Cluster:
             f"The Dask cluster has had no worker for {NO_WORKER_TIMEOUT_SECONDS} seconds. Start workers, then retry."
         )
 
-    def _send(self, buffer: pickle.PickleBuffer) -> Any:
+    def _send_array(self, buffer: pickle.PickleBuffer) -> Any:
         digest = hashlib.sha256(buffer.raw()).digest()
-        if (future := self._sent.get(digest)) is None:
+        if (future := self._array_futures.get(digest)) is None:
             # As a task's result and not as scattered data, so that the scheduler can send it again if a worker dies.
-            future = self._sent[digest] = self._client.submit(bytearray, bytes(buffer.raw()), pure=False)
-            weakref.finalize(memoryview(buffer).obj, self._sent.pop, digest, None)
+            future = self._array_futures[digest] = self._client.submit(bytearray, bytes(buffer.raw()), pure=False)
+            weakref.finalize(memoryview(buffer).obj, self._array_futures.pop, digest, None)
         return future
 
 
-def _loaded(function: bytes, *arrays: bytearray) -> BlockFunction:
+def _load_function(function: bytes, *arrays: bytearray) -> BlockFunction:
     limit_blas_threads()
     return pickle.loads(function, buffers=arrays)

@@ -35,7 +35,9 @@ def make_request(database: Database, version: int, baseline: int | None) -> Comp
 def compare_versions(
     database: Database, settings: Settings, request: ComparisonRequest, report_progress: Progress
 ) -> Comparison:
-    models = {each: open_model(database, settings, registry.get_version(database, each)) for each in request.versions}
+    models = {
+        number: open_model(database, settings, registry.get_version(database, number)) for number in request.versions
+    }
     return compare_models(models, report_progress)
 
 
