@@ -111,7 +111,7 @@ def status(as_json: Json = False) -> None:
     """Counts by type, the active model, what needs attention, and where Neo4j is."""
     from whyldr.neo4j_server import is_new_home
     from whyldr.service.inspection.status import get_status
-    from whyldr.service.versions.problems import Problems, find_problems
+    from whyldr.service.problems import Problems, find_problems
     from whyldr.settings import Settings
 
     if is_new_home(Settings()):
