@@ -12,3 +12,19 @@ MATCH (erasure:WhyldrErasure) WHERE erasure.digest IN $digests AND NOT erasure.i
 
 // name: write
 UNWIND $rows AS row MERGE (erasure:WhyldrErasure {digest: row.digest}) SET erasure += row;
+
+// name: find aliases
+// Each WhyldrAlias has the `id` of a user who was merged, and the id of the `user` that it now stands for.
+MATCH (alias:WhyldrAlias) WHERE alias.id IN $ids RETURN collect([alias.id, alias.user]);
+
+// name: read aliases
+MATCH (alias:WhyldrAlias) RETURN collect([alias.id, alias.user]);
+
+// name: list aliases
+MATCH (alias:WhyldrAlias) WHERE alias.user IN $users RETURN alias.id ORDER BY alias.id;
+
+// name: delete aliases
+MATCH (alias:WhyldrAlias) WHERE alias.id IN $ids DELETE alias;
+
+// name: create aliases
+UNWIND $ids AS id CREATE (:WhyldrAlias {id: id, user: $user});

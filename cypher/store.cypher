@@ -8,6 +8,10 @@ CREATE CONSTRAINT whyldr_model IF NOT EXISTS FOR (n:WhyldrModel) REQUIRE n.versi
 CREATE CONSTRAINT whyldr_job IF NOT EXISTS FOR (n:WhyldrJob) REQUIRE n.id IS UNIQUE;
 CREATE CONSTRAINT whyldr_erasure IF NOT EXISTS FOR (n:WhyldrErasure) REQUIRE n.digest IS UNIQUE;
 CREATE CONSTRAINT whyldr_write IF NOT EXISTS FOR (n:WhyldrWrite) REQUIRE n.number IS UNIQUE;
+CREATE CONSTRAINT whyldr_alias IF NOT EXISTS FOR (n:WhyldrAlias) REQUIRE n.id IS UNIQUE;
+CREATE INDEX whyldr_alias_user IF NOT EXISTS FOR (n:WhyldrAlias) ON (n.user);
+CREATE CONSTRAINT whyldr_log_segment IF NOT EXISTS FOR (n:WhyldrLogSegment) REQUIRE n.id IS UNIQUE;
+CREATE CONSTRAINT whyldr_log_writer IF NOT EXISTS FOR (n:WhyldrLogWriter) REQUIRE n.id IS UNIQUE;
 
 // name: key constraints
 SHOW CONSTRAINTS YIELD name WHERE name STARTS WITH $prefix RETURN name;
@@ -29,27 +33,33 @@ MATCH (store:WhyldrStore) SET store += $values;
 // name: record
 // It tallies the nodes and edges that whyldr has made, so that a reset can tell if there are others.
 MATCH (store:WhyldrStore)
-SET store.nodes = coalesce(store.nodes, 0) + $nodes, store.edges = coalesce(store.edges, 0) + $edges
-WITH store WHERE store.logging
-// Property updates do not count towards retraining until `$max_property_rows` have been logged under one model.
+SET store.nodes = coalesce(store.nodes, 0) + $write.nodes, store.edges = coalesce(store.edges, 0) + $write.edges
+FOREACH (hashes IN $write.hashes |
+  SET store.live_writes = coalesce(store.live_writes, 0) + 1
+  CREATE (:WhyldrWrite {number: store.live_writes, time: hashes.time, digests: hashes.digests, deletions: hashes.deletions}))
+WITH store WHERE store.logging AND $write.changes IS NOT NULL
+// Property updates do not count towards retraining until `max_property_rows` have been logged under one model.
 // Then all of them count at once, as only a training lets the log be trimmed.
 WITH store, coalesce(store.active, 0) AS model
-WITH store, model, $property_rows + CASE store.property_model WHEN model THEN store.property_rows ELSE 0 END AS pending
-WITH store, model, pending, CASE WHEN pending >= $max_property_rows THEN pending ELSE 0 END AS counted
-SET store.position = store.position + 1, store.rows = store.rows + $rows + counted,
+WITH store, model, $write.property_rows + CASE store.property_model WHEN model THEN store.property_rows ELSE 0 END AS pending
+WITH store, model, pending, CASE WHEN pending >= $write.max_property_rows THEN pending ELSE 0 END AS counted
+SET store.position = store.position + 1, store.rows = store.rows + $write.rows + counted,
   store.property_rows = pending - counted, store.property_model = model
-CREATE (:WhyldrChange {position: store.position, changes: $changes, time: timestamp() / 1000});
+CREATE (:WhyldrChange {position: store.position, changes: $write.changes, time: timestamp() / 1000});
 
 // name: changes
 MATCH (change:WhyldrChange) WHERE change.position > $after AND change.position <= $until
-RETURN change.position AS position, change.changes AS changes ORDER BY position;
+WITH change.position AS position, change.changes AS changes ORDER BY position
+RETURN collect([position, CASE WHEN size(changes) <= $max_bytes THEN changes END]) AS entries;
 
 // name: rewrite change
 MATCH (change:WhyldrChange {position: $position}) SET change.changes = $changes;
 
+// name: mark trimmed
+MATCH (store:WhyldrStore) WHERE store.trimmed < $position SET store.trimmed = $position;
+
 // name: trim
-MATCH (store:WhyldrStore) WHERE store.trimmed < $position SET store.trimmed = $position
-WITH store MATCH (change:WhyldrChange) WHERE change.position <= $position DELETE change;
+MATCH (change:WhyldrChange) WHERE change.position <= $position WITH change LIMIT 5000 DELETE change RETURN count(*) AS gone;
 
 // name: record live write
 MATCH (store:WhyldrStore) SET store.live_writes = coalesce(store.live_writes, 0) + 1
@@ -59,23 +69,28 @@ CREATE (:WhyldrWrite {number: store.live_writes, time: $time, digests: $digests}
 MATCH (write:WhyldrWrite) WHERE write.number > $after AND write.time >= $time RETURN write.digests;
 
 // name: trim live writes
-MATCH (write:WhyldrWrite) WHERE write.time < $time WITH write LIMIT 10000
-WITH collect(write) AS writes, max(write.time) AS latest
+// The hashes of deletions are kept for good.
+MATCH (write:WhyldrWrite) WHERE write.time < $time AND write.digests IS NOT NULL WITH write LIMIT 10000
+WITH collect(write) AS writes, max(CASE WHEN size(write.digests) > 0 THEN write.time END) AS latest
 CALL (writes, latest) {
   MATCH (store:WhyldrStore) WHERE latest > coalesce(store.live_writes_trimmed, 0) SET store.live_writes_trimmed = latest
 }
-FOREACH (write IN writes | DELETE write)
+FOREACH (write IN writes | REMOVE write.digests)
+FOREACH (write IN [write IN writes WHERE write.deletions IS NULL] | DELETE write)
 RETURN size(writes) AS gone;
 
+// name: own labels
+CALL db.labels() YIELD label WHERE label STARTS WITH $prefix RETURN label;
+
 // name: foreign
+// `$records` is the number of whyldr's own nodes.
 OPTIONAL MATCH (store:WhyldrStore)
 CALL () { MATCH (n) RETURN count(n) AS nodes }
 CALL () { MATCH ()-[edge]->() RETURN count(edge) AS edges }
-CALL () { MATCH (own:WhyldrStore|WhyldrChange|WhyldrModel|WhyldrComponent|WhyldrSnapshot|WhyldrJob|WhyldrErasure|WhyldrWrite) RETURN count(own) AS records }
 CALL () { MATCH ()-[own:WHYLDR_BLENDS]->() RETURN count(own) AS blends }
 CALL () { MATCH ()-[own:RECOMMENDED]->() RETURN count(own.whyldr_export) AS exported }
-RETURN nodes > records
-  AND [nodes - records, edges - blends - exported] <> [coalesce(store.nodes, 0), coalesce(store.edges, 0)] AS found;
+RETURN nodes > $records
+  AND [nodes - $records, edges - blends - exported] <> [coalesce(store.nodes, 0), coalesce(store.edges, 0)] AS found;
 
 // name: create exported lists
 // `whyldr_export` is the time of the export. A RECOMMENDED relationship without it is not whyldr's, and is never touched.
@@ -92,7 +107,3 @@ WITH own LIMIT 10000 DELETE own RETURN count(*) AS gone;
 
 // name: find exported list
 MATCH ()-[own:RECOMMENDED]->() WHERE own.whyldr_export IS NOT NULL RETURN 1 LIMIT 1;
-
-// name: forget
-MATCH (own:WhyldrStore|WhyldrChange|WhyldrModel|WhyldrComponent|WhyldrSnapshot|WhyldrJob|WhyldrErasure|WhyldrWrite) WITH own LIMIT 1000
-DETACH DELETE own RETURN count(*) AS gone;

@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 from support.processes import Store
 from support.synthetic_shop import load_shop
+from support.writes import commit_edit
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import BatchNode
-from whyldr.store.data import writes
 from whyldr.store.records import metadata
 
 
@@ -101,7 +101,7 @@ def test_only_added_and_deleted_nodes_count_towards_retraining(shop, client):
 
 def test_only_rows_that_differ_are_logged(shop):
     feed = [BatchNode(id=f"p{index}", properties={"year": year}) for index, year in enumerate((1995, 1900, 1997))]
-    _, (change,) = writes.write(shop.database, partial(edits.put_nodes, feed))
+    (change,) = commit_edit(shop.database, partial(edits.put_nodes, feed)).applied
     assert change.columns["id"] == ["p1"]
 
 
@@ -110,6 +110,6 @@ def test_property_updates_count_once_the_log_reaches_its_bound(shop, monkeypatch
     shop.run("train")
     counts = []
     for price in range(100, 104):
-        writes.write(shop.database, partial(edits.put_nodes, [BatchNode(id="p0", properties={"price": price})]))
+        commit_edit(shop.database, partial(edits.put_nodes, [BatchNode(id="p0", properties={"price": price})]))
         counts.append(count_changed_rows(shop))
     assert counts == [0, 0, *[metadata.MAX_PROPERTY_ROWS] * 2]

@@ -1,5 +1,6 @@
 """What a row means: the merge rules, and the dataset keys for ratings, baskets and types of event."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from random import Random
 
@@ -9,92 +10,23 @@ from support.ingest import get_rows, join_notes, read_error, read_input, write_f
 from whyldr.events.merging import EVENT_SCHEMA, merge_events
 from whyldr.ingest.inference.drafts import draft
 from whyldr.schema.schema import RatingScale, Relation
+from whyldr.store.data.edge_writes import build_columns, group_rows
 
 HEAD = '[types]\nUser = "U"\nItem = "R"\n[recommend]\ntarget = "User-[DID]-Item"\n'
 EDGES = '[[edges]]\nfile = "t.csv"\nrelation = "DID"\nfrom = "User:user"\nto = "Item:item"\n'
 EVENT_TABLE = "user,item,event_type,time\nann,a,view,1\nann,a,Add to cart,2\nann,a,purchase,3\nbob,b,dislike,4\n"
 
 
-def find_latest(times):
-    return max((time for time in times if time is not None), default=None)
-
-
-def merge_pair(relation, rows, stored, arrival_time):
-    """The reference, for one pair. `rows` are (weight, time, basket); events are {(time, basket): weight}."""
-    stamp, latest = arrival_time if relation.timed else None, find_latest(time for time, _ in stored)
-    rows = [
-        (
-            weight,
-            time or find_latest(t for _, t, b in rows if b == basket) or find_latest(t for _, t, _ in rows),
-            basket,
-        )
-        for weight, time, basket in rows
-    ]
-    if relation.rating:
-        weight, time, _ = max(reversed(rows), key=lambda row: (row[0] is not None, row[1] or 0))
-        old = next(iter(stored.values()), None)
-        is_stale = old is not None and time and latest and time < latest
-        if stored and (weight is None or is_stale or (weight == old and not time)):
-            return stored
-        return {(time or find_latest([latest, stamp]), None): weight}
-    events = {}
-    for weight, time, basket in rows:
-        old = events.get((time, basket))
-        events[time, basket] = old if weight is None else weight + (old or 0)
-    if list(events) == [(None, None)]:
-        total, weight = sum(1 if each is None else each for each in stored.values()), events[None, None]
-        return stored if stored and weight in (None, total) else {(find_latest([latest, stamp]), None): weight}
-    result = dict(stored)
-    for (time, basket), weight in stored.items() if arrival_time is None else ():
-        if time and any(t == time and None in (b, basket) for t, b in events):
-            del result[time, basket]
-        elif not time and not basket:
-            is_positive = any(each is None or each > 0 for each in events.values())
-            if is_positive if weight is None else weight == sum(filter(None, events.values())):
-                del result[time, basket]
-    for (time, basket), weight in events.items():
-        times = [t for t, b in stored if b == basket]
-        key = time or (find_latest(times) if times else stamp), basket
-        result[key] = stored.get(key) if weight is None else weight
-    return result
-
-
-def build_frame(rows):
-    return pl.DataFrame(rows, EVENT_SCHEMA, orient="row")
-
-
-def group_events(frame):
-    pairs = {}
-    for source, _, weight, time, basket in frame.rows():
-        assert (time, basket) not in pairs.setdefault(source, {})
-        pairs[source][time, basket] = weight
-    return pairs
-
-
-@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("symmetric", [False, True])
 @pytest.mark.parametrize("scale", [None, RatingScale(-2, 3, 2, 0)])
-@pytest.mark.parametrize("seed", range(3))
-def test_merge_matches_reference_and_replay_changes_nothing(seed, scale, timed):
-    random, relation = Random(seed), Relation("DID", "User", "Item", rating=scale, timed=timed)
-    baskets, expected, stored = [None] if scale else [None, None, "x", "y"], {}, build_frame([])
-    for step in range(6):
-        arrival_time = random.choice([None, 100 + step])
-        rows = [
-            (
-                f"u{random.randrange(300)}",
-                "a",
-                *map(random.choice, ([None, -1, 1, 2, 3], [None, None, 1, 2, 3], baskets)),
-            )
-            for _ in range(400)
-        ]
-        previous = dict(expected)
-        for user in {row[0] for row in rows}:
-            own_rows = [row[2:] for row in rows if row[0] == user]
-            expected[user] = merge_pair(relation, own_rows, expected.get(user, {}), arrival_time)
-        changed = merge_events(relation, build_frame(rows), stored, arrival_time)
-        assert group_events(changed) == {user: each for user, each in expected.items() if each != previous.get(user)}
-        stored = pl.concat([stored.join(changed, "source", "anti"), changed])
-        assert merge_events(relation, build_frame(rows), stored, arrival_time and arrival_time + 50).is_empty()
+def test_frames_and_single_pairs_merge_rows_alike(scale, symmetric):
+    random, relation = Random(0), Relation("DID", "User", "User", symmetric, rating=scale)
+    choices = "abcdef", "abcdef", [None, -1.0, 1.0, 2.0], [1.0, 1.8, 3.0], [None] if scale else [None, "x", "y"]
+    rows = pl.DataFrame([list(map(random.choice, choices)) for _ in range(300)], EVENT_SCHEMA, orient="row")
+    if scale and symmetric:  # between directions, equal times have no order
+        rows = rows.with_columns(time=pl.int_range(pl.len()).shuffle(0).cast(pl.Float64))
+    actual = pl.DataFrame(build_columns(group_rows(relation, rows.to_dict(as_series=False))), EVENT_SCHEMA)
+    assert Counter(actual.rows()) == Counter(merge_events(relation, rows).rows())
 
 
 @pytest.fixture

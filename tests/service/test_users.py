@@ -6,6 +6,8 @@ import pytest
 from support.processes import wait_until
 from support.sync import MONDAY, export_tables, read_data
 from whyldr.errors import InvalidError, NotFoundError
+from whyldr.service.startup import prepare_store
+from whyldr.settings import Settings
 from whyldr.store.records import metadata
 
 USER = "erased-person"
@@ -77,10 +79,15 @@ def test_http_erasure_survives_a_roll_back_and_is_purged(store):
         served.admin.post("/admin/models/1/activate").raise_for_status()
         assert served.admin.get(f"/admin/nodes/User/{USER}").status_code == 404
         served.admin.post("/admin/models/2/activate").raise_for_status()
-        assert served.put(f"/nodes/User/{USER}", json={"name": "Someone"}).json() == {"changed": False}
-        assert served.post("/edges", json=[{"relation": "FRIEND", "from": "bo", "to": USER}]).json() == {
-            "changed": False
-        }
+        skipped = {"changed": False, "skipped": 1}
+        assert served.put(f"/nodes/User/{USER}", json={"name": "Someone"}).json() == skipped
+        for route, row in [
+            ("/edges", {"relation": "FRIEND", "from": "bo", "to": USER}),
+            ("/edges", {"relation": "RATED", "from": USER, "to": "c", "weight": 5}),
+            ("/events", {"user": USER, "item": "c", "type": "view"}),
+            ("/annotations", {"user": USER, "resource": "c"}),
+        ]:
+            assert served.post(route, json=[row]).json() == skipped
         store.run("load", path)
         assert count_mentions(store) == 0
 
@@ -94,11 +101,10 @@ def test_http_erasure_survives_a_roll_back_and_is_purged(store):
         assert count_files() == count_mentions(store, with_records=True) == 0
         wait_until(lambda: served.get("/recommend/bo").json()["model"] == model["version"])
 
+        assert served.admin.delete(f"/admin/erasures/{USER}").json() == {"changed": True}
+        assert served.admin.delete(f"/admin/erasures/{USER}").status_code == 404
         served.post("/edges", json=[{"relation": "RATED", "from": USER, "to": "c", "weight": 5}]).raise_for_status()
         assert len(served.admin.get(f"/admin/users/{USER}").json()["relationships"]) == 1
-        assert served.admin.delete(f"/admin/erasures/{USER}").status_code == 404
-        served.delete(f"/nodes/User/{USER}").raise_for_status()
-        assert served.admin.delete(f"/admin/erasures/{USER}").json() == {"changed": True}
 
 
 def test_restore_repeats_later_erasures_and_lifts(store):
@@ -114,3 +120,53 @@ def test_restore_repeats_later_erasures_and_lifts(store):
         store.run("load", path)
         assert count_mentions(store) == 0 and json.loads(store.run("users", "export", "bo"))["relationships"]
         store.wipe()  # the second time, only the home has the record
+
+
+def test_start_applies_the_erasures_that_the_graph_lacks(store):
+    store.run("load", export_tables(store, TABLES))
+    store.run("users", "delete", USER)
+    store.database.query("MATCH (erasure:WhyldrErasure) DELETE erasure CREATE (:User {id: $id})", id=USER)
+    assert count_mentions(store, with_records=True)
+    prepare_store(store.database, Settings(home=store.home))
+    assert count_mentions(store, with_records=True) == 0
+    with pytest.raises(NotFoundError, match="is erased"):
+        store.run("users", "export", USER)
+
+
+def test_merge_equals_loading_the_rows_under_one_id(store):
+    def build_tables(old_id):
+        extra = {
+            "ratings": f"{old_id},a,1,2021-02-01 {old_id},c,2,2021-02-01",
+            "views": f"{old_id},a,2021-02-02,v9 {old_id},b,2021-02-02,v9",
+            "tags": f"{old_id},a,slow,2021-02-03 {old_id},c,slow,2021-02-03",
+            "friends": f"{old_id},di",
+        }
+        return {name: f"{rows} {extra.get(name, '')}".strip() for name, rows in TABLES.items()}
+
+    store.run("load", export_tables(store, build_tables(USER)))
+    expected = read_data(store)
+    store.wipe()
+    store.run("load", path := export_tables(store, build_tables("cookie")))
+    for is_first in (True, False):
+        assert store.json("users", "merge", USER, "--from", "cookie") == {"changed": is_first}
+        assert read_data(store) == expected
+    assert store.json("users", "merge", "cookie", "--from", USER) == {"changed": False}
+    store.run("load", path)
+    assert read_data(store) == expected and not metadata.holds_others_data(store.database)
+    assert json.loads(store.run("users", "export", "cookie"))["merged_ids"] == ["cookie"]
+
+
+def test_erasure_covers_merged_ids_and_a_shared_cookie_merges_no_people(store):
+    store.run("load", export_tables(store, TABLES))
+    before = read_data(store)
+    for user, old_id in [("bo", "shared"), (USER, "shared"), ("phone", "tablet"), (USER, "phone")]:
+        store.run("users", "merge", user, "--from", old_id)
+    assert read_data(store) == before
+    assert json.loads(store.run("users", "export", USER))["merged_ids"] == ["phone", "shared", "tablet"]
+    assert store.json("users", "delete", "tablet") == {"changed": True}
+    assert store.json("users", "merge", USER, "--from", "laptop") == {"changed": False, "skipped": 1}
+    assert count_mentions(store, with_records=True) == 0
+    for id in (USER, "phone", "shared", "tablet", "laptop"):
+        with pytest.raises(NotFoundError, match="is erased"):
+            store.run("users", "export", id)
+    assert json.loads(store.run("users", "export", "bo"))["relationships"]

@@ -3,12 +3,13 @@
 import pytest
 from support.loading import PLAYS
 from support.processes import list_events
+from support.writes import commit_edit
 from whyldr.graph.changes import Change
 from whyldr.metapath import cypher, parser
 from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
 from whyldr.store.connection.database import load_queries
-from whyldr.store.data import discovery, reads, writes
+from whyldr.store.data import discovery, reads
 from whyldr.store.records import metadata
 
 
@@ -22,7 +23,7 @@ def run_scenario(store):
         Change("delete nodes", "User", {"id": ["di"]}),
         Change("delete edges", "User-[INTERACTED]->Item", {"source": ["bob"], "target": ["y"]}),
     ]
-    assert writes.write(database, lambda _: changes)[1] == changes
+    assert commit_edit(database, lambda _: changes).applied == changes
     graph, schema = reads.read_graph(database), metadata.read_state(database).schema
     paths = [parser.parse_metapath(text, schema) for text in ("UTR", "RUR")]
     return {

@@ -1,8 +1,8 @@
 """Neo4j caches a plan that it made from a small graph's statistics, so no write may depend on them."""
 
 import neo4j
+from support.writes import commit_edit
 from whyldr.graph.changes import Change
-from whyldr.store.data import writes
 
 DATASET = """
 types = { User = "U", Item = "R", Tag = "T" }
@@ -35,7 +35,7 @@ def test_writes_scan_no_label_or_relationship_type(store, monkeypatch):
         Change("delete edges", "User-[PLAYED]->Item", {"source": ids, "target": ids}),
         Change("delete nodes", "Item", {"id": ids}),
     ]
-    writes.write(store.database, lambda _: changes, is_load=True)
+    commit_edit(store.database, lambda _: changes, is_load=True)
     monkeypatch.undo()
     queries = {  # the planner takes the size of a list into account, and a load's batches are large
         text: {name: value * 50 if isinstance(value, list) else value for name, value in parameters.items()}

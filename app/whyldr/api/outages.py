@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from whyldr.api.common import Handler
 from whyldr.errors import UnavailableError
-from whyldr.service.serving.runtime import Service
+from whyldr.service.serving.runtime import NEO4J_DOWN, Service
 
 CHECK_INTERVAL_SECONDS = 0.25
 
@@ -24,7 +24,7 @@ async def call_while_reachable[Result](service: Service, function: Callable[[], 
                     return task.result()
         finally:
             task.cancel()
-    raise UnavailableError("Neo4j does not answer. Send the request again later.")
+    raise UnavailableError(NEO4J_DOWN)
 
 
 def require_neo4j(handler: Handler) -> Handler:

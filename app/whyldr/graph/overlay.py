@@ -31,7 +31,7 @@ CACHE_SIZE = 256
 PLAIN_EVENT: PatchEvent = 1.0, np.nan, Feedback.LIKED.value
 # In events. Each publication builds a History, which stays in memory while any of its users is unchanged.
 HISTORY_OVERHEAD, MIN_COMPACTED_HISTORY_SIZE = 100, 2_000_000
-_ANY_NODE, _ANY_EDGE = object(), object()  # keys of revisions
+_ANY_NODE = object()  # a key of revisions
 
 
 class PublishedChanges(NamedTuple):
@@ -74,7 +74,6 @@ class GraphOverlay(GraphView):
         *,
         linked_label: str | None = None,
         property_name: str | None = None,
-        reads_edges: bool = False,
     ) -> T:
         """A result that holds until a node of `label` changes, or any node if that is None.
 
@@ -85,8 +84,6 @@ class GraphOverlay(GraphView):
         revision: Hashable = get_revision((label, property_name) if property_name else label or _ANY_NODE)
         if linked_label:
             revision = revision, get_revision(linked_label), get_revision(frozenset((label, linked_label)))
-        if reads_edges:
-            revision = revision, get_revision(_ANY_EDGE)
         if (entry := self._cache.get(key)) is None or entry[0] != revision:
             if len(self._cache) >= CACHE_SIZE:
                 self._cache.clear()
@@ -234,7 +231,6 @@ class GraphOverlay(GraphView):
             start, end = route[0].start, route[-1].end
             self.changed_rows[route] |= rows
             self._revisions[frozenset((start, end))] += 1
-            self._revisions[_ANY_EDGE] += 1
             users.update(rows if is_history_route else ())
             if start == target.end:
                 items[route] = rows

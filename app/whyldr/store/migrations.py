@@ -1,5 +1,6 @@
 """From an older layout of the graph to the current one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -7,15 +8,29 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
+from whyldr.events.pairs import Event
 from whyldr.graph.changes import Change
 from whyldr.schema.schema import Schema
-from whyldr.store.connection.database import Transaction, load_queries
+from whyldr.store.connection.database import Database, Rows, Transaction, load_queries
+from whyldr.store.data import edge_writes
 from whyldr.store.data.discovery import detect_times
 from whyldr.store.data.statements import Writer
 from whyldr.store.records.metadata import FORMAT
 
 ROWS_PER_STEP = 50_000
 QUERIES = load_queries("store")
+
+
+def migrate_store(database: Database) -> None:
+    """Does nothing to a store that is empty or current."""
+
+    def run_step(transaction: Transaction, rows: Rows) -> bool:
+        if is_outdated := bool(rows) and rows[0]["store"]["format"] < FORMAT:
+            run_migration_step(transaction, rows[0]["store"])
+        return is_outdated
+
+    while database.transact_locked(QUERIES["lock"], run_step):
+        pass
 
 
 def run_migration_step(transaction: Transaction, record: dict[str, Any]) -> None:
@@ -41,8 +56,8 @@ def run_migration_step(transaction: Transaction, record: dict[str, Any]) -> None
 
 def _migrate_log_entry(transaction: Transaction, schema: Schema, position: int) -> int:
     """Returns its number of rows."""
-    entries = transaction.run(QUERIES["changes"], after=position - 1, until=position).value("changes")
-    changes = [Change(**change) for entry in entries for change in orjson.loads(entry)]
+    entries = transaction.run(QUERIES["changes"], after=position - 1, until=position, max_bytes=math.inf).value()[0]
+    changes = [Change(**change) for _, entry in entries for change in orjson.loads(entry)]
     if any(change.action == "edges" for change in changes):
         migrated = list(_complete_changes(Writer(transaction, schema), changes))
         transaction.run(QUERIES["rewrite change"], position=position, changes=orjson.dumps(migrated))
@@ -55,6 +70,7 @@ def _complete_changes(writer: Writer, changes: list[Change]) -> Iterator[Change]
         if change.action != "edges":
             yield change
             continue
-        pairs = writer.build_event_frame(change.columns).select("source", "target")
-        stored = writer.read_events(writer.schema.relation(change.name), pairs)
-        yield replace(change, columns=pairs.join(stored, ["source", "target"], "left").to_dict(as_series=False))
+        relation = writer.schema.relation(change.name)
+        pairs = edge_writes.group_rows(relation, change.columns)
+        stored = edge_writes.read_events(writer, relation, pairs)
+        yield replace(change, columns=edge_writes.build_columns({pair: stored.get(pair, [Event()]) for pair in pairs}))

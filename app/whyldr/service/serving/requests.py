@@ -1,32 +1,31 @@
 """What callers may ask for and send, within the limits."""
 
-from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    StrictBool,
-    StrictFloat,
-    StrictInt,
-    WithJsonSchema,
-)
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, WithJsonSchema
 
 from whyldr import limits
+from whyldr.errors import InvalidError
+from whyldr.events.times import parse_time
 from whyldr.lists.options import Id, convert_id
 
 
-def _in_utc(time: datetime | None) -> datetime | None:
-    return time and time.replace(tzinfo=time.tzinfo or UTC)
+def _parse_time(value: Any) -> float | None:
+    try:
+        return None if value is None else parse_time(value)
+    except InvalidError as error:
+        raise ValueError(error) from None
+
+
+def _drop_invalid_id(value: Any) -> str | None:
+    return value if isinstance(value, str) and value.isascii() and len(value) <= limits.ID_BYTES else None
 
 
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
 Tag = Annotated[Text, BeforeValidator(convert_id, json_schema_input_type=Text | int)]
 Time = Annotated[
-    datetime | None,
-    AfterValidator(_in_utc),
+    float | None,
+    BeforeValidator(_parse_time),
     WithJsonSchema({"type": ["string", "number", "null"]}),
     Field(description="ISO 8601, or seconds since 1970"),
 ]
@@ -55,12 +54,30 @@ class Pair(Body, frozen=True):
     target: Id = Field(alias="to", examples=["Miles Davis"])
 
 
-class Edge(Pair, frozen=True):
+class EventFields(Body, frozen=True):
     weight: Annotated[Number, Field(ge=-1e30, le=1e30)] | None = Field(
         None, description="A count, below 0 for a return; or the rating, where the relation holds ratings"
     )
     time: Time = None
     basket_id: Id | None = Field(None, description="The order or visit that the event belongs to")
+
+
+class Edge(EventFields, Pair, frozen=True):
+    pass
+
+
+class SiteEvent(EventFields, frozen=True):
+    user: Id = Field(description="A customer's id, or a visitor's cookie", examples=["listener-12"])
+    item: Id = Field(examples=["Miles Davis"])
+    type: Text = Field(description="A relation from user to item, or a usual type such as cart", examples=["view"])
+    # One that is of no list is ignored, whatever it is, as it must not lose the event.
+    recommendation_id: Annotated[str | None, BeforeValidator(_drop_invalid_id, json_schema_input_type=Any)] = Field(
+        None, description="That of the list in which the user found the item"
+    )
+
+
+class UserMerge(Body, frozen=True):
+    source: Id = Field(alias="from", description="The id before sign-in", examples=["cookie-17"])
 
 
 class Node(Body, frozen=True):

@@ -1,131 +1,137 @@
-"""Erasing a user for good, and exporting what is held about one."""
+"""Erasing a user for good, merging two ids of one user, and exporting what is held about one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+import logging
+from collections.abc import Collection
 from functools import partial
-from typing import Any
+from itertools import batched
+from typing import Any, NamedTuple
 
-import polars as pl
-from filelock import FileLock
-from pydantic import ValidationError
-
-from whyldr.atomic_output import replace_atomically
-from whyldr.errors import InvalidError, NotFoundError, UnavailableError
-from whyldr.events.contents import Contents
+from whyldr.errors import NotFoundError, WhyldrError
+from whyldr.graph.changes import Change
 from whyldr.metapath import parser
-from whyldr.neo4j_server import is_new_home
 from whyldr.schema.schema import NodeType
-from whyldr.service.serving import edits
+from whyldr.service.scenarios import log
+from whyldr.service.users.erasure_copy import copy_erasures, has_missing_erasures, read_erasure_copy
 from whyldr.settings import Settings
-from whyldr.store.connection.database import Database, connect_database
+from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import nodes, tables, writes
-from whyldr.store.records import erasures, metadata
-from whyldr.store.records.erasures import ErasureRecord
+from whyldr.store.records import erasures, identities, impressions, metadata
 
-RECORD_FILE = "erasures.json"  # in the home: a copy that outlives the graph
+USERS_PER_TRANSACTION = 500  # each takes its edges along
 
 
-def erase_user(database: Database, settings: Settings, id: str) -> bool:
-    """Whether the graph had the user. The id is recorded either way, as a later file may have it."""
-    _, changes = writes.write(database, partial(edits.delete_node, _get_user_type(database).label, id))
-    copy_erasures(database, settings)
-    return bool(changes)
+class MergeResult(NamedTuple):
+    commit: writes.Commit
+    is_erased: bool = False  # one of the two ids is, so nothing was moved
+
+
+def erase_user(database: Database, settings: Settings, id: str) -> writes.Commit:
+    """With the ids that were merged with it. An unknown id is recorded too, as a later file may have it."""
+
+    def erase(transaction: Transaction, state: metadata.State) -> writes.Commit:
+        user = _get_user_type(state).clean_id(id)
+        return _erase_user(transaction, state, identities.resolve_users(transaction, state, [user]).get(user) or user)
+
+    commit = metadata.run_locked(database, erase)
+    _copy_committed_erasures(database, settings)
+    return commit
 
 
 def lift_erasure(database: Database, settings: Settings, id: str) -> None:
-    ids = [_get_user_type(database).clean_id(id)]
-    if not metadata.run_locked(
-        database, lambda transaction, state: erasures.lift_erasures(transaction, state.erasure_keys, ids)
-    ):
+    def lift(transaction: Transaction, state: metadata.State) -> bool:
+        return erasures.lift_erasures(transaction, state.erasure_keys, [_get_user_type(state).clean_id(id)])
+
+    if not metadata.run_locked(database, lift):
         raise NotFoundError(f"The user {id!r} is not erased.")
     copy_erasures(database, settings)
 
 
+def merge_users(database: Database, settings: Settings, old_id: str, new_id: str) -> MergeResult:
+    """Moves the events and posts of `old_id` to `new_id`, as will be those that come later."""
+
+    def merge(transaction: Transaction, state: metadata.State) -> MergeResult:
+        user_type, unchanged = _get_user_type(state), writes.Commit(state.position, [])
+        old, new = user_type.clean_id(old_id), user_type.clean_id(new_id)
+        users = identities.resolve_users(transaction, state, [old, new])
+        if (user := users.get(new, new)) is None and old not in users:  # the visit is an erased person's
+            return MergeResult(_erase_user(transaction, state, old), is_erased=True)
+        if user is None or (current_user := users.get(old, old)) is None:
+            return MergeResult(unchanged, is_erased=True)
+        if user != current_user:
+            identities.set_aliases(transaction, [old, *identities.list_aliases(transaction, [old])], user)
+        if user == current_user or old in users:  # on a shared computer, the earlier person keeps their events
+            return MergeResult(unchanged)
+        impressions.queue_merge(transaction, old, user)
+        return MergeResult(writes.move_user(transaction, state, user_type.label, old, user))
+
+    state = metadata.read_state(database)
+    if state.require_schema() and not state.has_aliases:
+        metadata.create_store(database)  # that of an earlier release lacks their indexes
+    result = metadata.run_locked(database, merge)
+    if result.is_erased:
+        _copy_committed_erasures(database, settings)
+    return result
+
+
 def export_user(database: Database, id: str) -> dict[str, Any]:
-    state, user_type = metadata.read_state(database), _get_user_type(database)
+    """The node with its relationships, the ids that were merged into it, and the user's part of the log of lists."""
+    state = metadata.read_state(database)
+    user_type = _get_user_type(state)
     id = user_type.clean_id(id)
-    if database.read(lambda transaction: erasures.find_erased(transaction, state.erasure_keys, [id])):
+    user = database.read(lambda transaction: identities.resolve_users(transaction, state, [id])).get(id, id)
+    if user is None:
         raise NotFoundError(f"The user {id!r} is erased. The graph holds only a keyed hash of the id.")
-    user = nodes.read_node(database, user_type, id)
-    return user | {"relationships": nodes.read_relationships(database, state.require_schema(), user_type, id)}
-
-
-def copy_erasures(database: Database, settings: Settings) -> None:
-    """Merges the graph's record into the home's copy."""
-    if (record := database.read(erasures.read_record)).erasures:
-        path = settings.home.expanduser() / RECORD_FILE
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")), replace_atomically(path) as temporary_path:
-            temporary_path.touch(0o600)
-            temporary_path.write_text(read_erasure_copy(settings).merge(record).model_dump_json())
-
-
-def read_erasure_copy(settings: Settings) -> ErasureRecord:
-    path = settings.home.expanduser() / RECORD_FILE
+    records = {
+        "relationships": nodes.read_relationships(database, state.require_schema(), user_type, user),
+        "merged_ids": database.read(partial(identities.list_aliases, users=[user])),
+        **log.export_logged_user(database, user),
+    }
     try:
-        return ErasureRecord.model_validate_json(path.read_bytes()) if path.exists() else ErasureRecord()
-    except ValidationError:
-        raise InvalidError(f"{path} is damaged. Delete it: the next erasure copies the graph's record again.") from None
+        return nodes.read_node(database, user_type, user) | records
+    except NotFoundError:
+        if not any(records.values()):
+            raise
+    return {"label": user_type.label, "id": user, "name": user, "properties": {}} | records
 
 
-def reapply_erasures(database: Database, settings: Settings) -> int:
-    """Repeats the erasures that only the home's copy has, as after a restore. Returns the number of users deleted."""
-    copy = read_erasure_copy(settings)
-    if not copy.erasures:
-        return 0
+def reapply_erasures(database: Database, settings: Settings) -> None:
+    """Repeats the erasures that only the home's copy has, as after a restore."""
+    if not has_missing_erasures(database, settings):
+        return
     metadata.create_store(database)
-    stored, schema = database.read(erasures.read_record), metadata.read_state(database).schema
-    if not copy.select_newer(stored):
-        return 0
-    ids: list[str] = []
+    record = database.read(erasures.read_record).merge(read_erasure_copy(settings))
+    schema = metadata.read_state(database).schema
     if schema and schema.writable and (label := erasures.get_user_label(schema)) and schema.node(label).key:
-        all_ids = database.read(partial(tables.read_ids, node=schema.node(label)))
-        ids = stored.merge(copy).select_erased(all_ids)
-    # The users go first, so that a run that is interrupted is repeated.
-    for id in ids:
-        writes.write(database, partial(edits.delete_node, label or "", id), is_load=True)
-    metadata.run_locked(database, lambda transaction, _: erasures.merge_record(transaction, copy))
-    return len(ids)
+        aliases = database.read(identities.read_aliases)
+        ids = {*database.read(partial(tables.read_ids, node=schema.node(label))), *log.list_logged_users(database)}
+        # The users go first, so that a run that is interrupted is repeated.
+        for users in batched(record.select_erased(ids.union(*aliases.items())), USERS_PER_TRANSACTION, strict=False):
+            metadata.run_locked(database, partial(_delete_users, ids=users))
+        log.fold_log(database)
+    metadata.run_locked(database, lambda transaction, _: erasures.merge_record(transaction, record))
 
 
-@contextmanager
-def preserve_erasures(settings: Settings) -> Iterator[None]:
-    """For a block that replaces the graph with an older one."""
-    if not is_new_home(settings):
-        # The graph may be damaged. The home's copy then lacks only what other replicas erased.
-        with suppress(UnavailableError), connect_database(settings) as database:
-            copy_erasures(database, settings)
-    has_erasures = bool(read_erasure_copy(settings).erasures)
-    yield
-    if has_erasures:
-        with connect_database(settings) as database:
-            reapply_erasures(database, settings)
+def _erase_user(transaction: Transaction, state: metadata.State, id: str) -> writes.Commit:
+    ids = [id, *identities.list_aliases(transaction, [id])]
+    erasures.add_erasures(transaction, state.erasure_keys, ids)
+    return _delete_users(transaction, state, ids)
 
 
-def drop_erased_rows(database: Database, contents: Contents) -> Contents:
-    """Without the rows that name an erased user. A note counts them."""
-    record, skipped_counts = database.read(erasures.read_record), []
-    if not record.erasures:
-        return contents
-
-    def filter_rows(action: str, name: str, table: pl.DataFrame) -> pl.DataFrame:
-        row_count = len(table)
-        for column in erasures.list_user_columns(contents.schema, action, name):
-            table = table.filter(~pl.col(column).is_in(record.select_erased(table[column].unique())))
-        skipped_counts.append(row_count - len(table))
-        return table
-
-    filtered = replace(
-        contents,
-        nodes=[(label, filter_rows("nodes", label, table)) for label, table in contents.nodes],
-        edges=[(each, filter_rows("edges", each.name, table)) for each, table in contents.edges],
-        annotations=[(kind, filter_rows("annotations", kind.label, table)) for kind, table in contents.annotations],
-    )
-    notes = [f"Skipped rows of erased users: {sum(skipped_counts):,}."] if any(skipped_counts) else []
-    return replace(filtered, notes=contents.notes + notes)
+def _delete_users(transaction: Transaction, state: metadata.State, ids: Collection[str]) -> writes.Commit:
+    identities.delete_aliases(transaction, [*ids, *identities.list_aliases(transaction, ids)])
+    impressions.queue_erasure(transaction, ids)
+    metadata.update_state(transaction, last_refusal=None)  # it may quote a cell of a file
+    deletion = Change("delete nodes", _get_user_type(state).label, {"id": list(ids)})
+    return writes.apply_changes(transaction, state, [deletion], is_load=True)  # which keeps no unkeyed hash of an id
 
 
-def _get_user_type(database: Database) -> NodeType:
-    schema = metadata.read_state(database).require_schema()
+def _copy_committed_erasures(database: Database, settings: Settings) -> None:
+    try:
+        copy_erasures(database, settings)
+    except (OSError, WhyldrError) as error:  # a restore copies the record again before it starts
+        logging.getLogger("whyldr").warning("Could not copy the record of erasures to the home: %s", error)
+
+
+def _get_user_type(state: metadata.State) -> NodeType:
+    schema = state.require_schema()
     return schema.node(parser.get_target(schema).start)

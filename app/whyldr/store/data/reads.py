@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from whyldr.graph.events import EventTable
 from whyldr.graph.graph import Graph
 from whyldr.graph.nodes import NodeTable
 from whyldr.graph.strings import StringArray
+from whyldr.graph.take_backs import apply_take_backs
 from whyldr.metapath.cypher import EACH_NODE, edge_query, has_key, id_of, quote
 from whyldr.metapath.parser import get_target
 from whyldr.metapath.path import Metapath, list_relations
@@ -66,8 +67,7 @@ def read_graph(database: Database) -> Graph:
     schema = state.require_schema()
     # One transaction, so that Neo4j reuses no node's number during the read.
     graph = database.read(lambda transaction: _read_graph(transaction, schema, schema.relations, None))
-    graph.position, graph.logged_row_count = state.position, state.rows
-    return graph
+    return replace(graph, position=state.position, logged_row_count=state.rows)
 
 
 def read_metapath_graph(database: Database, schema: Schema, path: Metapath) -> Graph:
@@ -83,29 +83,29 @@ def _read_graph(
 ) -> Graph:
     """With `id_labels`, it reads only those types' ids, and no properties."""
     graph, numbers, is_whole = Graph(schema, {}, {}), {}, id_labels is None
-    for label in schema.labels if is_whole else {end for each in relations for end in (each.source, each.target)}:
+    for label in schema.labels if is_whole else {end for edge in relations for end in (edge.source, edge.target)}:
         all_numbers = np.sort(
             np.array(transaction.run(f"MATCH (n:{quote(label)}) RETURN collect(id(n))").value()[0], np.int64)
         )
         numbers[label] = _NodeNumbers(all_numbers, np.arange(len(all_numbers)))
         if id_labels is None or label in id_labels or schema.existing:
             property_filter = _get_property_filter(schema, label) if is_whole else None
+            has_names = label not in schema.annotation_labels or schema.existing  # a post's name is only a caption
             numbers[label], graph.nodes[label] = _read_nodes(
-                transaction, schema.node(label), numbers[label], property_filter
+                transaction, schema.node(label), numbers[label], property_filter, has_names
             )
         else:
             blanks = StringArray.create_blank(len(all_numbers))
             graph.nodes[label] = NodeTable(blanks, blanks)
     timed_names = {kind.relations()[0].name for kind in schema.annotations}
     for relation in relations:
-        is_arm = bool(schema.annotation_labels & {relation.source, relation.target})
-        columns = (
-            {"time": format_seconds(relation)} if not is_arm or relation.name in timed_names or schema.existing else {}
-        )
-        columns |= (
-            {} if is_arm else {"weight": f"edge.{quote(relation.weight)}", "event_count": "size(edge.event_weights)"}
-        )
+        has_events = not schema.is_annotation_relation(relation)
+        has_times = has_events or relation.name in timed_names or schema.existing
+        columns = {"time": format_seconds(relation)} if has_times else {}
+        if has_events:
+            columns |= {"weight": f"edge.{quote(relation.weight)}", "event_count": "size(edge.event_weights)"}
         graph.events[relation.name] = _read_events(transaction, graph, relation, numbers, columns if is_whole else {})
+    graph.events.update(apply_take_backs(schema, graph.events) if is_whole else {})
     return graph
 
 
@@ -120,17 +120,17 @@ def _get_property_filter(schema: Schema, label: str) -> str | None:
 
 
 def _read_nodes(
-    transaction: Transaction, node: NodeType, numbers: _NodeNumbers, property_filter: str | None
+    transaction: Transaction, node: NodeType, numbers: _NodeNumbers, property_filter: str | None, has_names: bool
 ) -> tuple[_NodeNumbers, NodeTable]:
     """Leaves out a node with no key, and all that share one, as an id must name one node."""
     condition = (property_filter or "").replace("value", "a[key]")
     properties = (
         f", collect([key IN keys(a) WHERE NOT key IN $own AND {condition} | [key, a[key]]])" if condition else ""
     )
+    name = f"coalesce(toStringOrNull(a.{quote(node.name)}), '')" if has_names else "''"
     query = f"""
         {EACH_NODE} WHERE {has_key("a", node)}
-        RETURN collect(id(a)), collect({id_of("a", node)}),
-          collect(coalesce(toStringOrNull(a.{quote(node.name)}), '')){properties}"""
+        RETURN collect(id(a)), collect({id_of("a", node)}), collect({name}){properties}"""
     columns: list[list[Any]] = [[], [], [], []]
     for chunk in numbers.list_chunks():
         for column, values in zip(
@@ -167,10 +167,10 @@ def _read_events(
     query, chunks = edge_query(relation, *columns.values(), whole=is_unchunked), [np.empty((2 + len(columns), 0))]
     for parameters in [{}] if is_unchunked else ({"nodes": chunk} for chunk in sources.list_chunks()):
         chunks.append(
-            np.array([np.fromiter(each, np.float64) for each in transaction.run(query, parameters).values()[0]])
+            np.array([np.fromiter(column, np.float64) for column in transaction.run(query, parameters).values()[0]])
         )
     events = pl.DataFrame(dict(zip(("source", "target", *columns), np.hstack(chunks), strict=True)), nan_to_null=True)
-    events = events.with_columns(pl.exclude("weight").cast(pl.Int64, strict=False))
+    events = events.with_columns(pl.exclude("weight", "time").cast(pl.Int64, strict=False))
     if "event_count" in events and (has_arrays := events["event_count"].is_not_null()).any():
         owners = events.filter(has_arrays)["source"].unique().sort().to_numpy()
         arrays = _read_event_arrays(transaction, relation, _NodeNumbers(owners, owners))

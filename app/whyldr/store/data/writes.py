@@ -1,42 +1,92 @@
-"""Writes to the data. Loads and HTTP requests all go through `apply_changes`."""
+"""Writes to the data. Loads and HTTP requests all go through `apply_changes`, under the store's lock."""
 
-import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
 
-from whyldr.graph.changes import Change
+from whyldr.graph.changes import Change, Columns, select_rows
 from whyldr.metapath.cypher import quote
 from whyldr.schema.schema import NodeType, Schema
 from whyldr.store.connection.database import Database, Transaction
-from whyldr.store.data.live_writes import record_live_write
+from whyldr.store.data import annotations, edge_writes, live_writes, node_writes
 from whyldr.store.data.statements import Writer
-from whyldr.store.records import metadata
-from whyldr.store.records.erasures import enforce_erasures
+from whyldr.store.records import erasures, identities, metadata
+
+_ACTIONS: dict[str, Callable[[Writer, str, Columns], Columns | None]] = {
+    "nodes": node_writes.put_nodes,
+    "name nodes": node_writes.name_nodes,
+    "annotations": annotations.put_annotations,
+    "delete nodes": node_writes.delete_nodes,
+    "delete edges": edge_writes.delete_edges,
+}
 
 
-def write(
-    database: Database, changes_for: Callable[[Schema], Sequence[Change]], *, is_load: bool = False
-) -> tuple[int, list[Change]]:
-    """Commits the changes and their log entry together. Returns the log's position, and the logged changes."""
-    return metadata.run_locked(
-        database,
-        lambda transaction, state: apply_changes(transaction, state, changes_for(_get_schema(state)), is_load=is_load),
-    )
+class Commit(NamedTuple):
+    position: int  # of the log, after it
+    applied: list[Change]  # what differed, as the log holds it
+    accepted: Sequence[Change] = ()  # each requested change, with merged users' ids replaced and no erased user's row
+    are_changed: Sequence[bool] = ()  # for each requested change
 
 
 def apply_changes(
     transaction: Transaction, state: metadata.State, changes: Sequence[Change], *, is_load: bool
+) -> Commit:
+    """Writes the changes in order, with one log entry."""
+    writer = create_writer(transaction, state, is_load)
+    accepted = _resolve_users(transaction, state, changes, is_load)
+    applied: list[Change] = []
+    are_changed = [False] * len(changes)
+    entries = [(index, change) for index, change in enumerate(accepted) if len(change)]
+    for are_edges, run in groupby(entries, lambda entry: entry[1].action == "edges"):
+        tables: dict[str, dict[int, Columns]] = defaultdict(dict)  # by relation, as adjacent ones share statements
+        for index, change in run:
+            if are_edges:
+                tables[change.name][index] = change.columns
+            elif columns := _ACTIONS[change.action](writer, change.name, change.columns):
+                applied.append(
+                    Change("nodes" if change.action == "name nodes" else change.action, change.name, columns)
+                )
+                are_changed[index] = True
+        for name, columns_by_index in tables.items():
+            logged, flags = edge_writes.put_edges(writer, name, list(columns_by_index.values()))
+            applied += [logged] if logged else []
+            for index, is_changed in zip(columns_by_index, flags, strict=True):
+                are_changed[index] = is_changed
+    return Commit(_record_changes(writer, state, applied, accepted), applied, accepted, are_changed)
+
+
+def move_user(transaction: Transaction, state: metadata.State, label: str, old_id: str, new_id: str) -> Commit:
+    """Adds one user's events and posts to another's, and deletes the first."""
+    writer = create_writer(transaction, state, is_load=False)
+    schema = writer.schema
+    copies = [
+        edge_writes.copy_edges(writer, relation, label, old_id, new_id)
+        for relation in schema.relations
+        if label in (relation.source, relation.target) and not schema.is_annotation_relation(relation)
+    ]
+    copies += [
+        annotations.copy_annotations(writer, kind, old_id, new_id) for kind in schema.annotations if kind.user == label
+    ]
+    applied = [change for change in copies if change]
+    if columns := node_writes.delete_nodes(writer, label, {"id": [old_id]}):
+        applied.append(Change("delete nodes", label, columns))
+    return Commit(_record_changes(writer, state, applied, ()), applied)
+
+
+def write(
+    database: Database, build_changes: Callable[[Schema], Sequence[Change]], *, is_load: bool = False
 ) -> tuple[int, list[Change]]:
-    """`write`, within a transaction that holds the store's lock."""
-    schema = _get_schema(state)
-    writer = Writer(transaction, schema, None if is_load else int(time.time()))
-    allowed = (enforce_erasures(transaction, state, change, is_load) for change in changes)
-    made = [logged for change in allowed if len(change) and (logged := writer.apply_change(change)) is not None]
-    if made:
-        counts = writer.added_node_count, writer.added_edge_count, writer.property_row_count
-        metadata.record_changes(transaction, made if state.logging else [], *counts)
-        if not (is_load or schema.existing):
-            record_live_write(transaction, schema, made)
-    return state.position + bool(made and state.logging), made
+    def apply(transaction: Transaction, state: metadata.State) -> tuple[int, list[Change]]:
+        return apply_changes(transaction, state, build_changes(state.require_schema()), is_load=is_load)[:2]
+
+    return metadata.run_locked(database, apply)
+
+
+def create_writer(transaction: Transaction, state: metadata.State, is_load: bool) -> Writer:
+    (schema := state.require_schema()).require_writable()
+    return Writer(transaction, schema, is_load)
 
 
 def create_key_constraints(database: Database, types: Iterable[NodeType]) -> None:
@@ -45,6 +95,35 @@ def create_key_constraints(database: Database, types: Iterable[NodeType]) -> Non
         database.query(f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{quote(node.key)} IS UNIQUE")
 
 
-def _get_schema(state: metadata.State) -> Schema:
-    (schema := state.require_schema()).require_writable()
-    return schema
+def _record_changes(writer: Writer, state: metadata.State, applied: list[Change], requested: Sequence[Change]) -> int:
+    """Returns the log's position. A deletion over HTTP is remembered even if it found nothing."""
+    schema, is_live = writer.schema, not writer.is_load
+    digests = live_writes.hash_writes(schema, applied) if is_live and not schema.existing else []
+    deletions = live_writes.hash_deletions(schema, requested) if is_live else []
+    if applied or deletions:
+        metadata.record_changes(writer.transaction, applied if state.logging else [], writer.counts, digests, deletions)
+    return state.position + bool(applied and state.logging)
+
+
+def _resolve_users(
+    transaction: Transaction, state: metadata.State, changes: Sequence[Change], is_load: bool
+) -> Sequence[Change]:
+    if not (state.erasure_keys or state.has_aliases):
+        return changes
+    schema = state.require_schema()
+    # Deleting a merged id must not delete its user. A sync deletes what it found under an id, before any merge.
+    literal_actions = ("delete nodes", "delete edges") if is_load else ("delete nodes",)
+    names = [
+        [] if change.action in literal_actions else erasures.list_user_columns(schema, change.action, change.name)
+        for change in changes
+    ]
+    ids = (id for change, own in zip(changes, names, strict=True) for name in own for id in change.columns[name])
+    if not (users := identities.resolve_users(transaction, state, ids)):
+        return changes
+
+    def resolve_change(change: Change, own_names: list[str]) -> Change:
+        columns = {name: [users.get(id, id) for id in change.columns[name]] for name in own_names}
+        rows = [row for row in range(len(change)) if all(values[row] is not None for values in columns.values())]
+        return replace(change, columns=select_rows(change.columns | columns, rows))
+
+    return list(map(resolve_change, changes, names, strict=True))

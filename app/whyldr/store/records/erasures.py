@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
 
-from whyldr.graph.changes import Change
+from whyldr.graph.changes import get_id_columns
 from whyldr.metapath import parser
 from whyldr.schema.schema import Schema
 from whyldr.store.connection.database import Transaction, load_queries
-from whyldr.store.data.rows import get_id_columns, select_rows
 from whyldr.store.records import metadata
 
+MAX_LOOKUP_COUNT = 20_000  # for more ids, reading every record is quicker
 QUERIES = load_queries("erasures")
 
 
@@ -68,6 +68,8 @@ def merge_record(transaction: Transaction, record: ErasureRecord) -> None:
 
 
 def find_erased(transaction: Transaction, keys: Sequence[str], ids: Iterable[str]) -> set[str]:
+    if keys and len(ids := set(ids)) > MAX_LOOKUP_COUNT:
+        return set(read_record(transaction).select_erased(ids))
     return set(_find_digests(transaction, keys, ids).values())
 
 
@@ -78,23 +80,10 @@ def lift_erasures(transaction: Transaction, keys: Sequence[str], ids: Iterable[s
     return bool(digests)
 
 
-def enforce_erasures(transaction: Transaction, state: metadata.State, change: Change, is_load: bool) -> Change:
-    """`change` without the rows of erased users. A live deletion of a user erases, and their own live event lifts."""
-    schema, keys = state.require_schema(), state.erasure_keys
-    if change.action == "delete nodes" and not is_load and change.name == get_user_label(schema):
-        key = keys[0] if keys else transaction.run(QUERIES["create key"], key=secrets.token_hex(32)).value()[0]
-        _write_erasures(transaction, {_hash_id(key, id): Erasure(time=time.time()) for id in change.columns["id"]})
-    if not keys or change.action.startswith("delete"):
-        return change
-    columns = {name: change.columns[name] for name in list_user_columns(schema, change.action, change.name)}
-    erased = find_erased(transaction, keys, (id for ids in columns.values() for id in ids))
-    if not is_load and (actors := erased & {*columns.get("source", []), *columns.get("user", [])}):
-        lift_erasures(transaction, keys, actors)
-        erased -= actors
-    if not erased:
-        return change
-    rows = [row for row, ids in enumerate(zip(*columns.values(), strict=True)) if erased.isdisjoint(ids)]
-    return Change(change.action, change.name, select_rows(change.columns, rows))
+def add_erasures(transaction: Transaction, keys: Sequence[str], ids: Iterable[str]) -> None:
+    """Call it under the store's lock. It deletes no user."""
+    key = keys[0] if keys else transaction.run(QUERIES["create key"], key=secrets.token_hex(32)).value()[0]
+    _write_erasures(transaction, {_hash_id(key, id): Erasure(time=time.time()) for id in ids})
 
 
 def _hash_id(key: str, id: str) -> str:

@@ -1,5 +1,6 @@
 """whyldr's record in the graph: the format, the schema, and the ordered log of changes."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +15,13 @@ from pydantic import TypeAdapter
 from whyldr.errors import ConflictError
 from whyldr.graph.changes import Change
 from whyldr.metapath.cypher import quote
-from whyldr.schema.schema import RECOMMENDED, Schema
+from whyldr.schema.schema import OWN_PREFIX, RECOMMENDED, Schema
 from whyldr.store.connection.database import Database, Result, Rows, Transaction, load_queries
 
 FORMAT = 2
 
-LOG_PAGE = 100
+LOG_PAGE_SIZE = 1_000
+MAX_PAGED_ENTRY_BYTES = 20_000  # a larger log entry is read on its own
 MAX_PROPERTY_ROWS = 1_000_000  # of property updates, logged under one model
 MIN_ROWS_PER_ENTRY = 10  # what a log entry of property updates counts as, so that small ones are bounded too
 LIVE_WRITE_RETENTION_SECONDS = 7 * 86_400
@@ -37,6 +39,7 @@ class State:
     rows: int = 0  # logged in all, and counting towards retraining
     active: int | None = None
     erasure_keys: Sequence[str] = ()  # empty until the first erasure
+    has_aliases: bool = False  # users have been merged
     live_writes: int = 0  # the number of the latest HTTP write
     live_writes_trimmed: float = 0  # the time of the latest HTTP write that a sync no longer knows of
     relation_columns: str = "{}"  # JSON: by relation name, the `relation_column` that it was last loaded from
@@ -54,6 +57,13 @@ class State:
                 f"The load of {self.loading[0]} has not finished. If it was interrupted, run it again, "
                 "or keep the rows that it wrote with `whyldr db abandon-loads`."
             )
+
+
+@dataclass
+class WriteCounts:
+    nodes: int = 0  # added, net of deletions
+    edges: int = 0
+    property_rows: int = 0  # logged rows that only update the properties of an existing node
 
 
 def read_state(database: Database) -> State:
@@ -115,54 +125,80 @@ def decode_schema(text: str) -> Schema:
 
 
 def record_changes(
-    transaction: Transaction, logged: Sequence[Change], nodes: int, edges: int, property_rows: int = 0
+    transaction: Transaction,
+    logged: Sequence[Change],
+    counts: WriteCounts,
+    digests: Sequence[int] = (),
+    deletions: Sequence[int] = (),
 ) -> None:
-    """Counts the nodes and edges that a write added, and appends to the log if that is on.
+    """Tallies a write, appends `logged` to the log if that is on, and keeps an HTTP write's hashes for later loads."""
+    # One map, as Neo4j plans again for each combination of its parameters' types and sizes.
+    values = {
+        "changes": orjson.dumps(logged) if logged else None,
+        "rows": sum(map(len, logged)) - counts.property_rows,
+        "nodes": counts.nodes,
+        "edges": counts.edges,
+        "property_rows": counts.property_rows and max(counts.property_rows, MIN_ROWS_PER_ENTRY),
+        "max_property_rows": MAX_PROPERTY_ROWS,
+        "hashes": [{"time": time.time(), "digests": digests, "deletions": deletions or None}]
+        * bool(digests or deletions),
+    }
+    transaction.run(QUERIES["record"], write=values)
 
-    `property_rows` of the `logged` rows only update the properties of existing nodes.
-    """
-    transaction.run(
-        QUERIES["record"],
-        changes=orjson.dumps(logged),
-        rows=sum(map(len, logged)) - property_rows,
-        nodes=nodes,
-        edges=edges,
-        property_rows=property_rows and max(property_rows, MIN_ROWS_PER_ENTRY),
-        max_property_rows=MAX_PROPERTY_ROWS,
-    )
+
+def list_own_labels(transaction: Transaction) -> list[str]:
+    """Those of whyldr's records."""
+    return transaction.run(QUERIES["own labels"], prefix=OWN_PREFIX).value()
 
 
 def holds_others_data(database: Database) -> bool:
     """Whether the graph has other numbers of nodes or edges than whyldr's writes left."""
-    return database.scan(QUERIES["foreign"])[0]["found"]
+    patterns = (f"(:{quote(label)})" for label in database.read(list_own_labels))
+    record_count = sum(database.scan(f"MATCH {pattern} RETURN count(*) AS n")[0]["n"] for pattern in patterns)
+    return database.scan(QUERIES["foreign"], records=record_count)[0]["found"]
 
 
 def read_log(database: Database, after: int, until: int) -> Iterator[tuple[int, list[Change]]]:
-    for start in range(after, until, LOG_PAGE):
-        for row in database.query(QUERIES["changes"], after=start, until=min(start + LOG_PAGE, until)):
-            yield row["position"], [Change(**change) for change in orjson.loads(row["changes"])]
+    def read_page(start: int, end: int, max_bytes: float) -> list[list[Any]]:
+        return database.query(QUERIES["changes"], after=start, until=end, max_bytes=max_bytes)[0]["entries"]
+
+    for start in range(after, until, LOG_PAGE_SIZE):
+        for position, entry in read_page(start, min(start + LOG_PAGE_SIZE, until), MAX_PAGED_ENTRY_BYTES):
+            for _, text in [(position, entry)] if entry else read_page(position - 1, position, math.inf):
+                yield position, [Change(**change) for change in orjson.loads(text)]
 
 
 def trim_log(database: Database, position: int) -> None:
-    """Deletes the log up to `position`, and the expired hashes of HTTP writes."""
-    database.query(QUERIES["trim"], position=position)
-    while database.query(QUERIES["trim live writes"], time=time.time() - LIVE_WRITE_RETENTION_SECONDS)[0]["gone"]:
-        pass
+    """Deletes the log up to `position`, and the expired hashes of HTTP writes, in batches that hold up no write."""
+    database.query(QUERIES["mark trimmed"], position=position)
+    _repeat_deletion(database, QUERIES["trim"], position=position)
+    _repeat_deletion(database, QUERIES["trim live writes"], time=time.time() - LIVE_WRITE_RETENTION_SECONDS)
 
 
 def delete_exported_lists(database: Database, before: datetime | None = None) -> None:
-    while database.query(QUERIES["delete exported lists"], before=before)[0]["gone"]:
-        pass
+    _repeat_deletion(database, QUERIES["delete exported lists"], before=before)
 
 
 def delete_metadata(database: Database) -> None:
     """Removes whyldr's own nodes, exported lists and constraints, and none of the data."""
     delete_exported_lists(database)
-    while database.query(QUERIES["forget"])[0]["gone"]:
+    for label in database.read(list_own_labels):
+        query = f"MATCH (own:{quote(label)}) WITH own LIMIT 1000 DETACH DELETE own RETURN count(*) AS gone"
+        _repeat_deletion(database, query)
+    rows = database.query(QUERIES["key constraints"], prefix=KEY_CONSTRAINT_PREFIX)
+    key_constraints = [("CONSTRAINT", row["name"]) for row in rows]
+    for kind, name in re.findall(r"(CONSTRAINT|INDEX) (\w+)", QUERIES["constraints"]) + key_constraints:
+        database.query(f"DROP {kind} {quote(name)} IF EXISTS")
+
+
+def is_outdated(database: Database) -> bool:
+    """Whether the store has an older layout, which `migrations.migrate_store` converts."""
+    return _needs_migration(database.query(QUERIES["read"]))
+
+
+def _repeat_deletion(database: Database, query: str, **parameters: Any) -> None:
+    while database.query(query, **parameters)[0]["gone"]:
         pass
-    key_constraints = [row["name"] for row in database.query(QUERIES["key constraints"], prefix=KEY_CONSTRAINT_PREFIX)]
-    for name in re.findall(r"CONSTRAINT (\w+)", QUERIES["constraints"]) + key_constraints:
-        database.query(f"DROP CONSTRAINT {quote(name)} IF EXISTS")
 
 
 def _needs_migration(rows: Rows) -> bool:
