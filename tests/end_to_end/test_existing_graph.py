@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import pytest
 from support.processes import ROOT, command
+from support.writes import commit_edit
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.metapath import cypher, parser
 from whyldr.service.serving import edits
 from whyldr.service.serving.requests import Edge, Node, Pair, TaggedPost
-from whyldr.store.data import reads, writes
+from whyldr.store.data import reads
 from whyldr.store.records import metadata
 
 SHOP = """
@@ -64,7 +65,7 @@ def theirs(shop):
 
 
 def write(shop, edit, *arguments):
-    return writes.write(shop.database, partial(edit, *arguments))[1]
+    return commit_edit(shop.database, partial(edit, *arguments)).applied
 
 
 def edge(source, target, kind=Edge, **values):

@@ -20,6 +20,7 @@ from support.graphs import (
     list_rows,
 )
 from support.processes import WORKED_EXAMPLE, command
+from support.writes import commit_edit
 from whyldr import limits
 from whyldr.errors import InvalidError
 from whyldr.explain.path_search import PathSearch
@@ -35,7 +36,7 @@ def write_changes(database, changes):
     metadata.create_store(database)
     writes.create_key_constraints(database, SCHEMA.types)
     database.transact(lambda transaction: metadata.update_state(transaction, schema=metadata.encode_schema(SCHEMA)))
-    return writes.write(database, lambda _: changes)[1]
+    return commit_edit(database, lambda _: changes).applied
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 from support.formats import check_lists, get_lists, restore_fixture
 from support.online_backups import EVERY_VALUE_TYPE, describe_graph
 from support.processes import WORKED_EXAMPLE, Store, write_dump
+from support.writes import commit_edit
 from typer.testing import CliRunner
 from whyldr.cli.commands import app
 from whyldr.errors import ConflictError, InvalidError
@@ -18,7 +19,6 @@ from whyldr.graph.changes import Change
 from whyldr.service.backups import restore
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
-from whyldr.store.data import writes
 from whyldr.store.records import metadata
 
 MODEL_NAME = "0123456789abcdef" * 2
@@ -124,7 +124,7 @@ def test_backup_with_a_dump_restores(tmp_path):
 def test_data_from_others_is_told_from_whyldrs(store, other):
     assert not metadata.holds_others_data(store.database)
     store.load(WORKED_EXAMPLE)
-    writes.write(store.database, lambda _: [Change("delete nodes", "User", {"id": ["Carol"]})])
+    commit_edit(store.database, lambda _: [Change("delete nodes", "User", {"id": ["Carol"]})])
     assert not metadata.holds_others_data(store.database)
     store.database.query(other)
     assert metadata.holds_others_data(store.database)

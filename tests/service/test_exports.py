@@ -7,11 +7,12 @@ from functools import partial
 import polars as pl
 import pytest
 from support.synthetic_shop import CUSTOMER_COUNT, DATASET, load_shop
+from support.writes import commit_edit
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.service.exports.user_files import read_user_ids
 from whyldr.service.loading import loading
 from whyldr.service.serving import edits
-from whyldr.store.data import reads, writes
+from whyldr.store.data import reads
 from whyldr.store.records import metadata
 
 FOREIGN_EDGE = "MATCH (a:Customer {id: 'c0'}), (b:Product {id: 'p9'}) CREATE (a)-[:RECOMMENDED {rank: 0}]->(b)"
@@ -109,7 +110,7 @@ def test_relationships_are_neither_training_data_nor_foreign_data(shop):
     load_shop(shop)
     assert (repr(reads.read_graph(shop.database)), shop.json("status")) == (graph, status)
     for label, id in (("Customer", "c1"), ("Product", "p5")):
-        writes.write(shop.database, partial(edits.delete_node, label, id))
+        commit_edit(shop.database, partial(edits.delete_node, label, id))
     assert not metadata.holds_others_data(shop.database)
     shop.database.query(FOREIGN_EDGE)
     assert metadata.holds_others_data(shop.database)

@@ -9,10 +9,10 @@ from itertools import count
 import pytest
 from support.online_backups import EVERY_VALUE_TYPE, describe_graph
 from support.processes import WORKED_EXAMPLE, wait_until
+from support.writes import commit_edit
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
 from whyldr.store.backup import reading, writing
-from whyldr.store.data import writes
 from whyldr.store.records import impressions, metadata
 
 
@@ -63,7 +63,7 @@ def test_writes_during_the_copy_are_all_in_the_backup(store, backup_path, monkey
                 Change("nodes", "Item", {"id": ["Track1"], "properties": [{"year": 1999}]}),
                 Change("delete nodes", "User", {"id": ["Carol"]}),
             ]
-            writes.write(store.database, lambda _: changes)
+            commit_edit(store.database, lambda _: changes)
         return chunk
 
     monkeypatch.setattr(reading, "CHUNK_SIZE", 5)

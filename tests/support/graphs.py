@@ -128,7 +128,7 @@ def build_overlay(graph, changes):
     overlay = GraphOverlay(graph)
     for change in changes:
         overlay.apply_change(change)
-        overlay.publish_changes()
+        overlay.publish_batch()
     return overlay
 
 

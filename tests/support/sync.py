@@ -3,7 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from whyldr.graph.changes import Change
-from whyldr.store.data import writes
+
+from support.writes import commit_edit
 
 DATASET = """
 types = { User = "U", Film = "R", Genre = "G", Tag = "T" }
@@ -52,7 +53,7 @@ def build_edges(relation_type, *pairs, item_label="Film", **columns):
 
 def write_live(store, *changes):
     """As an HTTP request would."""
-    writes.write(store.database, lambda _: changes)
+    commit_edit(store.database, lambda _: changes)
 
 
 def read_data(store):

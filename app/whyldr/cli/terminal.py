@@ -27,6 +27,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask s
 def open_database(*, allow_new_home: bool = False) -> Iterator[tuple[Database, Settings]]:
     """A home with no database is an error by default, which is reported without starting Neo4j."""
     from whyldr.neo4j_server import is_new_home
+    from whyldr.service.startup import prepare_store
     from whyldr.settings import Settings
     from whyldr.store.connection.database import connect_database
     from whyldr.store.records.metadata import State
@@ -37,6 +38,7 @@ def open_database(*, allow_new_home: bool = False) -> Iterator[tuple[Database, S
             State().require_schema()
         _start_kernel_compilation()
     with connect_database(settings) as database:
+        prepare_store(database, settings)
         yield database, settings
 
 

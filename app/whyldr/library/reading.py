@@ -54,11 +54,13 @@ def read_dataset(
 
 def read_neo4j() -> Graph:
     """From the store that the command line would use. Raises UnavailableError, or ConflictError if it is empty."""
+    from whyldr.service.startup import prepare_store
     from whyldr.store.connection.database import connect_database
     from whyldr.store.data import reads
     from whyldr.store.records import metadata
 
-    with connect_database(Settings()) as database:
+    with connect_database(settings := Settings()) as database:
+        prepare_store(database, settings)
         metadata.read_state(database).require_loaded()
         return reads.read_graph(database)
 

@@ -8,7 +8,7 @@ from whyldr.errors import InvalidError
 from whyldr.neo4j_server import is_new_home
 from whyldr.service.backups import backup_files
 from whyldr.service.backups.maintenance import lock_maintenance
-from whyldr.service.users.users import reapply_erasures as prepare_store
+from whyldr.service.startup import prepare_store
 from whyldr.service.versions import registry
 from whyldr.settings import Settings
 from whyldr.store.backup import reading

@@ -10,8 +10,8 @@ from whyldr.errors import UnavailableError
 from whyldr.neo4j_server import dumps, is_new_home
 from whyldr.service.backups import backup_files, maintenance
 from whyldr.service.loading.offline_import import open_importer
-from whyldr.service.users import users
-from whyldr.service.users.users import reapply_erasures as prepare_store
+from whyldr.service.startup import prepare_store
+from whyldr.service.users import erasure_copy
 from whyldr.settings import Settings
 from whyldr.store.backup import offline, writing
 from whyldr.store.backup.chunks import GraphSummary
@@ -30,7 +30,7 @@ def restore_backup(settings: Settings, backup_path: Path) -> None:
         if not is_new_home(settings):
             # The graph may be damaged. The home's copy then lacks only what other replicas erased.
             with suppress(UnavailableError), connect_database(settings) as database:
-                users.copy_erasures(database, settings)
+                erasure_copy.copy_erasures(database, settings)
         if not settings.neo4j_uri:
             maintenance.require_idle_server(settings)  # to refuse now, and not after the import
         graph_path = staging_directory / (backup_files.GRAPH_MEMBER if summary else backup_files.DUMP_MEMBER)

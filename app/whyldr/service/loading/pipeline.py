@@ -16,8 +16,8 @@ from whyldr.neo4j_server import is_new_home
 from whyldr.schema.schema import Schema
 from whyldr.service.loading import batches, offline_import, source_tables, stored_schema, sync
 from whyldr.service.loading.user_rows import resolve_user_rows
-from whyldr.service.users import users
-from whyldr.service.users.users import reapply_erasures as prepare_store
+from whyldr.service.startup import prepare_store
+from whyldr.service.users import erasure_copy
 from whyldr.settings import Settings
 from whyldr.store.connection.lazy_connection import LazyConnection
 from whyldr.store.data import discovery
@@ -102,7 +102,9 @@ class _Load:
 
     def run(self) -> LoadResult | SyncResult:
         request, settings, open_database = self.request, self.connection.settings, self.connection.open
-        is_empty = is_new_home(settings) and not users.read_erasure_copy(settings).erasures  # Neo4j is not needed yet
+        is_empty = (
+            is_new_home(settings) and not erasure_copy.read_erasure_copy(settings).erasures
+        )  # Neo4j is not needed yet
         if not (is_empty or request.is_dry_run):
             prepare_store(open_database(), settings)
         base_schema = None if is_empty else metadata.read_state(open_database()).schema

@@ -4,15 +4,13 @@ The change log cannot tell: it includes loads, and each training may trim it. Th
 outlive an erasure. Those of deletions are kept.
 """
 
-import time
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
-from whyldr.graph.changes import Change
+from whyldr.graph.changes import Change, get_id_columns, select_rows
 from whyldr.metapath import parser
 from whyldr.schema.schema import Schema, build_annotation_id
 from whyldr.store.connection.database import Transaction
-from whyldr.store.data.rows import get_id_columns, select_rows
 from whyldr.store.records import metadata
 
 type Key = tuple[str, ...]  # a label and an id, maybe with a property; or a relation's name and a pair
@@ -41,10 +39,6 @@ def hash_deletions(schema: Schema, changes: Iterable[Change]) -> list[int]:
     user_label = parser.get_target(schema).start
     deletions = (change for change in changes if change.action.startswith("delete") and change.name != user_label)
     return [_hash_key(key) for change in deletions for key, _ in _list_row_keys(schema, change)]
-
-
-def record_live_write(transaction: Transaction, schema: Schema, changes: Iterable[Change]) -> None:
-    transaction.run(metadata.QUERIES["record live write"], time=time.time(), digests=hash_writes(schema, changes))
 
 
 class ProtectedKeys:
