@@ -10,6 +10,7 @@ from typing import NoReturn
 from whyldr import limits
 from whyldr.errors import InvalidError
 from whyldr.metapath.path import Hop, Metapath, Route, Step, quote_name
+from whyldr.schema.event_types import get_event_meaning
 from whyldr.schema.schema import CO_OCCURS, HAS_WORD, LETTER, NEAR, NEXT, WORD, Relation, Schema
 
 _NAME = r"`[^`]+`|\w+"
@@ -99,6 +100,15 @@ def get_dislike_relations(schema: Schema) -> frozenset[Relation]:
     if any(len(route) > 1 for route in routes):
         raise InvalidError("Each metapath in `dislikes` must be a single relation from the user to the item.")
     return frozenset(hop.relation for (hop,) in routes)
+
+
+@lru_cache(maxsize=64)
+def get_visit_step(schema: Schema) -> Step:
+    """The target, and every other relation from users to items whose events show interest."""
+    target, dislikes = get_target(schema), get_dislike_relations(schema)
+    routes = [route for route in list_routes(schema) if (route[0].start, route[-1].end) == (target.start, target.end)]
+    routes = [route for route in routes if route[0].relation not in dislikes and get_event_meaning(route[0].relation).strength]
+    return Step(tuple(dict.fromkeys((*target.routes, *routes))), union=True)
 
 
 @lru_cache(maxsize=64)
