@@ -6,6 +6,7 @@ from whyldr.components.neighbors import ItemPeers, ItemRidge, Peers, Similarity,
 from whyldr.components.paper import Cosine, ItemKnn, UserKnn
 from whyldr.components.popularity import Popular, Trending
 from whyldr.components.repeats import Due, Repeat
+from whyldr.components.visits import Closeness, Links, Match, OwnHistory, SessionKnn, VisitCount, VisitTrend
 from whyldr.components.walks import Strength, Walk
 
 # Where a metapath is added with no method, it gets the first that accepts it.
@@ -25,5 +26,12 @@ _REGISTRY: list[type[Component]] = [
     ItemRidge,
     Factors,
     Similarity,
+    Links,
+    Match,
+    Closeness,
+    OwnHistory,
+    SessionKnn,
+    VisitCount,
+    VisitTrend,
 ]
 METHODS = {component_class.method: component_class for component_class in _REGISTRY}

@@ -12,6 +12,7 @@ from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.graph.history import list_history_routes
 from whyldr.graph.timeline import SECONDS_PER_DAY
 from whyldr.metapath import parser
+from whyldr.metapath.enumeration import list_steps_from
 from whyldr.metapath.path import Metapath, Step
 from whyldr.schema.schema import Schema
 from whyldr.scoring.evidence import read_step
@@ -28,6 +29,9 @@ class Component(BaseModel, ABC, frozen=True, extra="forbid"):
     description: ClassVar[str]  # for an explanation that has no path
     is_joint: ClassVar[bool] = False  # it works on several `profiles` at once, and on a path of one step
     is_temporal: ClassVar[bool] = False  # it needs times
+    max_score: ClassVar[float] = 0  # if its scores have this bound, its term has that scale and a fixed `power`
+    power: ClassVar[float] = 1
+    is_summable: ClassVar[bool] = False  # it is linear in a matrix whose entries are those of every summable one
 
     path: str
     task: str = ITEMS
@@ -116,6 +120,14 @@ def parse_half_life(text: str, graph: Graph) -> tuple[float, str]:
     if unit == "visits":
         return float(amount), unit
     return max(float(amount) * (SECONDS_PER_DAY if unit == "days" else graph.timeline.span / 100), 1), "seconds"
+
+
+def list_item_steps(graph: Graph) -> list[Step]:
+    """The steps that describe an item, the one to its words included."""
+    item = parser.get_target(graph.schema).end
+    word_steps = [step for step in parser.list_derived_steps(graph.schema) if step.start == item != step.end]
+    steps = [*list_steps_from(graph.schema, item), *word_steps]
+    return [step for step in steps if not step.is_derived or graph.get_step_matrix(step).nnz]
 
 
 def is_content_step(step: Step, schema: Schema) -> bool:

@@ -11,6 +11,7 @@ from unicode_segmentation_rs import unicode_words
 from whyldr.graph.events import EventTable, Feedback, merge_tables
 from whyldr.graph.nodes import NodeTable
 from whyldr.graph.traversal import GraphView
+from whyldr.graph.visits import Visits
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
 from whyldr.metapath import parser
@@ -21,6 +22,7 @@ SUCCESSOR_VISIT_COUNT = 8
 LINK_LIMIT = 200  # for each item
 MAX_BASKET_SIZE = 1_000  # a larger one is a bulk import, and says nothing about any pair
 SOURCE_DEGREE_EXPONENT, TARGET_DEGREE_EXPONENT = 0.5, 0.3
+VISIT_SIZE_EXPONENT, VISIT_DEGREE_EXPONENT = 0.75, 0.4
 MAX_WORD_SHARE = 0.2  # of the items, for a word to tell them apart
 MIN_COMMON_WORD_COUNT = 50
 
@@ -44,7 +46,7 @@ def build_baskets(graph: GraphView, by_basket_id: bool) -> tuple[csr_array, np.n
     return sparse.filter_entries(baskets, np.repeat(sizes <= MAX_BASKET_SIZE, sizes)), rows[events][starts]
 
 
-def link_items(graph: GraphView, relation_type: str) -> EventTable:
+def link_items(graph: GraphView, relation_type: str) -> csr_array:
     """NEXT links an item to those of the same users' next visits, weighted 1 / distance. CO_OCCURS links a basket's.
 
     Each basket is scaled by size^-½, and each link by powers of its two ends' degrees. NEAR is the sum of NEXT, its
@@ -57,22 +59,44 @@ def link_items(graph: GraphView, relation_type: str) -> EventTable:
         links = csr_array((count, count), dtype=np.float32)
         for hop in dict.fromkeys(hops + [hop.reversed() for hop in hops]):
             links += graph.get_hop_rows(hop, np.arange(count)).sum_pairs(count, weighted=True)
-        links = sparse.keep_largest(links, LINK_LIMIT)
+        return sparse.keep_largest(links, LINK_LIMIT)
+    baskets, users = build_baskets(graph, by_basket_id=relation_type == CO_OCCURS)
+    sources = sparse.scale_rows(baskets, sparse.invert_values(np.sqrt(np.diff(baskets.indptr))))
+    transitions = _build_transitions(users) if relation_type == NEXT else sparse.build_diagonal(np.ones(len(users)))
+    sizes = sparse.sum_rows(sources)
+    source_scales = sparse.invert_values((transitions @ sizes @ sources) ** SOURCE_DEGREE_EXPONENT)
+    target_scales = sparse.invert_values((sizes @ transitions @ sources) ** TARGET_DEGREE_EXPONENT)
+    left = sparse.scale_rows(sources.T.tocsr(), source_scales)
+    right = sparse.replace_data(sources, sources.data * target_scales[sources.indices])
+    return stack_blocks(partial(_multiply_block, left, transitions, right), left.shape[0])
+
+
+def link_visits(visits: Visits, relation_type: str, visit_weights: np.ndarray | None = None) -> csr_array:
+    """VISIT_NEXT links an item to the later ones of its visits, weighted 1 / distance.
+
+    SAME_VISIT links the items of one visit and SAME_USER those of one user, less for a large group or a popular item.
+    A link weighs as the type of the event that it leads to. SAME_USER takes no `visit_weights`.
+    """
+    event_weights = np.ones(len(visits.items)) if visit_weights is None else visit_weights[visits.indices]
+    if relation_type == parser.VISIT_NEXT:
+        rows = visits.step_indices
     else:
-        baskets, users = build_baskets(graph, by_basket_id=relation_type == CO_OCCURS)
-        sources = sparse.scale_rows(baskets, sparse.invert_values(np.sqrt(np.diff(baskets.indptr))))
-        transitions = _build_transitions(users) if relation_type == NEXT else sparse.build_diagonal(np.ones(len(users)))
-        sizes = sparse.sum_rows(sources)
-        source_scales = sparse.invert_values((transitions @ sizes @ sources) ** SOURCE_DEGREE_EXPONENT)
-        target_scales = sparse.invert_values((sizes @ transitions @ sources) ** TARGET_DEGREE_EXPONENT)
-        left = sparse.scale_rows(sources.T.tocsr(), source_scales)
-        right = sparse.replace_data(sources, sources.data * target_scales[sources.indices])
-        links = stack_blocks(partial(_multiply_block, left, transitions, right), left.shape[0])
-    links.sort_indices()
-    return EventTable(links.indptr.astype(np.int64), links.indices.astype(np.int32), {"value": links.data})
+        rows = visits.indices if relation_type == parser.SAME_VISIT else visits.user_indices
+    groups, starts = visits.build_matrix(rows), np.flatnonzero(np.diff(rows, prepend=-1))
+    sizes = np.diff(groups.indptr)
+    right = sparse.scale_rows(groups, sizes**-VISIT_SIZE_EXPONENT)
+    right = sparse.filter_entries(right, np.repeat(sizes <= MAX_BASKET_SIZE, sizes))
+    if relation_type == parser.VISIT_NEXT:
+        middle = sparse.scale_rows(_build_transitions(visits.indices[starts]), event_weights[starts])
+    else:
+        middle, degrees = sparse.build_diagonal(event_weights[starts]), event_weights[starts] @ groups
+        right = sparse.replace_data(right, right.data * ((degrees + 1) ** -VISIT_DEGREE_EXPONENT)[right.indices])
+    left = sparse.binarize(groups).T.tocsr()
+    return stack_blocks(partial(_multiply_block, left, middle, right), left.shape[0])
 
 
 def _build_transitions(users: np.ndarray) -> csr_array:
+    """Links each row to the next few that have the same value in `users`."""
     matrix = csr_array((len(users), len(users)), dtype=np.float32)
     for distance in range(1, SUCCESSOR_VISIT_COUNT + 1):
         rows = np.flatnonzero(users[:-distance] == users[distance:])

@@ -14,6 +14,7 @@ from whyldr.graph.history import History, build_history, list_history_routes
 from whyldr.graph.nodes import NodeTable
 from whyldr.graph.timeline import Timeline
 from whyldr.graph.traversal import GraphView
+from whyldr.graph.visits import Visits
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import stack_blocks
 from whyldr.metapath import parser
@@ -74,6 +75,12 @@ class Graph(GraphView):
 
         return self.get_view("baskets", build_matrices)
 
+    @property
+    def visits(self) -> Visits:
+        if Visits not in self.fit_cache:
+            self.fit_cache[Visits] = Visits.build(self)
+        return self.fit_cache[Visits]
+
     def copy(self) -> Graph:
         """It shares the arrays, and keeps what it computes to itself."""
         return replace(self, views=dict(self.views))
@@ -101,7 +108,17 @@ class Graph(GraphView):
             return self.events[hop.relation.name]
         if hop.relation.type == HAS_WORD:
             return self._get_words()[1]
-        return self.get_view(f"events {hop.key}", lambda: derived.link_items(self, hop.relation.type))
+        return self.get_view(f"events {hop.key}", partial(self._link_items, hop.relation.type))
+
+    def _link_items(self, relation_type: str) -> EventTable:
+        is_from_visits = relation_type in parser.VISIT_RELATION_TYPES
+        links = (
+            derived.link_visits(self.visits, relation_type)
+            if is_from_visits
+            else derived.link_items(self, relation_type)
+        )
+        links.sort_indices()
+        return EventTable(links.indptr.astype(np.int64), links.indices.astype(np.int32), {"value": links.data})
 
     def get_hop_rows(self, hop: Hop, rows: np.ndarray) -> EventTable:
         return self.get_hop_events(hop).select_rows(rows)

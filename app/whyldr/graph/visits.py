@@ -37,7 +37,9 @@ class Visits:
         for route in step.routes:
             table = graph.follow_route(route, rows).filter_feedback(Feedback.LIKED)
             table = table.filter_events(table["value"] > 0)
-            weights = np.full(len(table.nodes), max(get_event_meaning(route[0].relation).strength, 1) ** 0.5, np.float32)
+            weights = np.full(
+                len(table.nodes), max(get_event_meaning(route[0].relation).strength, 1) ** 0.5, np.float32
+            )
             parts.append((table.get_rows(), table.nodes, np.fmax(table["time"], -np.inf), weights, table["basket"]))
         users, items, times, weights, baskets = map(np.concatenate, zip(*parts, strict=True))
         events = cls(users, users, items, times, weights, graph.count_nodes(step.end))
@@ -52,7 +54,9 @@ class Visits:
         return ordered._group_events(_mark_changes(ordered.users))
 
     def select_events(self, selector: np.ndarray) -> Visits:
-        indices, *arrays = (array[selector] for array in (self.indices, self.users, self.items, self.times, self.weights))
+        indices, *arrays = (
+            array[selector] for array in (self.indices, self.users, self.items, self.times, self.weights)
+        )
         return Visits(_mark_changes(indices).cumsum() - 1, *arrays, self.item_count)
 
     @cached_property
@@ -69,6 +73,16 @@ class Visits:
     def step_indices(self) -> np.ndarray:
         """Of each event's step, which is the events of one visit at one time."""
         return (_mark_changes(self.indices) | _mark_changes(self.times)).cumsum() - 1
+
+    @property
+    def has_order(self) -> bool:
+        """Whether any visit has events at different times."""
+        return bool((self.step_indices != self.indices).any())
+
+    @property
+    def user_indices(self) -> np.ndarray:
+        """Of each event's user, among the users who have events."""
+        return _mark_changes(self.users).cumsum() - 1
 
     def build_matrix(self, rows: np.ndarray) -> csr_array:
         """The largest weight of each pair of a row and an item, given each event's row in ascending order."""

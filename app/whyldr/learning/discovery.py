@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
 
-from whyldr.components import Component
-from whyldr.components.base import is_content_step
+from whyldr.components import Component, item_pairs, visits
+from whyldr.components.base import is_content_step, list_item_steps
 from whyldr.components.factors import Factors
 from whyldr.components.neighbors import ItemPeers, ItemRidge, Peers, UserRidge
 from whyldr.components.popularity import Popular, Trending
@@ -19,8 +20,7 @@ from whyldr.graph.projection import count_walks
 from whyldr.learning.path_statistics import measure_path
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import enumerate_metapaths, is_part_of_target, list_steps_between, list_steps_from
-from whyldr.metapath.path import Hop, Metapath, Step, reverse_metapath
-from whyldr.model.fitting import list_item_steps
+from whyldr.metapath.path import Metapath, reverse_metapath
 from whyldr.schema.schema import NEAR
 from whyldr.tasks import Task
 
@@ -32,6 +32,9 @@ MAX_STEPS_PER_LIST = 100_000  # what one component can cost, as its walks are cu
 EVIDENCE_HALF_LIVES = ("0.3visits", "2visits", "8%")
 TRENDING_HALF_LIVES = ("1%", "4%", "16%")
 VOTE_HALF_LIFE = "8%"
+VISIT_VOTE_HALF_LIFE, HISTORY_HALF_LIFE = "50%", "16%"
+LINK_EXPONENTS = {1: (0.5, 2), 2: (0.25,), 3: (0.5,)}  # by the number of steps between items
+MAX_MATCHED_PAIRS = MAX_COMPARED_PROPERTIES = 3
 # Few items are new, so their scorers can afford more neighbors and factors.
 NEW_ITEM_SETTINGS: dict[type[Component], dict[str, Any]] = {
     ItemRidge: {"k": 300, "penalty": 1.0},
@@ -49,6 +52,8 @@ class Discovery:
 def discover_components(graph: Graph, task: Task, budget: float) -> Discovery:
     if task.lists_own_items:
         return Discovery([*_list_popularity(graph, task), *_list_repeats(graph, task)])
+    if task.reads_visit:
+        return Discovery(list(_list_visit_components(graph, task)))
     discovery = _prune_candidates(graph, task, budget)
     components = discovery.components
     if task.is_primary or task.lists_new_items:
@@ -101,7 +106,7 @@ def _list_candidates(graph: Graph, task: Task) -> Iterator[tuple[type[Component]
             yield Walk, path
         if task.is_primary and (len(path) == 1 or (len(path) == 2 and path[0] == target)):
             yield Peers, path
-    for step in list_item_steps(graph, task) if has_neighbors else ():
+    for step in list_item_steps(graph) if has_neighbors else ():
         if step.is_derived:
             yield Walk, (target, step, step.reversed())
         if not is_new or is_content_step(step, schema):
@@ -157,25 +162,25 @@ def _list_joint(graph: Graph, task: Task, accepted: list[Component]) -> Iterator
 def _list_sequential(graph: Graph, task: Task) -> Iterator[Component]:
     """Walks over the relations that the order of events gives."""
     schema, target = graph.schema, task.target
-    steps = [step for step in parser.list_derived_steps(schema) if step.start == step.end]
-    near = (
-        Step(((Hop(parser.get_derived_relations(schema)[NEAR]),),))
-        if NEAR in parser.get_derived_relations(schema)
-        else None
-    )
+    steps = [
+        step
+        for step in parser.list_derived_steps(schema)
+        if step.is_item_link and parser.get_event_step(step, schema) is target
+    ]
+    near = parser.find_derived_step(schema, NEAR)
     for step in steps:
         if step != near and graph.get_step_matrix(step).nnz:
             yield Walk.create(schema, (target, step))
     if near and graph.get_step_matrix(near).nnz:
         yield from (Walk.create(schema, (target, *[near] * count)) for count in (2, 3))
-        for step in list_item_steps(graph, task):
+        for step in list_item_steps(graph):
             if is_content_step(step, schema):
                 yield Walk.create(schema, (target, step, step.reversed(), near))
 
 
 def _list_repeats(graph: Graph, task: Task) -> Iterator[Component]:
     schema, path = graph.schema, (task.target,)
-    if not (task.seen and set(task.target.routes) <= set(task.seen.routes)):
+    if _allows_repeats(task):
         yield Due.create(schema, path, task=task.name)
         yield from (
             Repeat.create(schema, path, task=task.name, half_life=half_life) for half_life in (None, "4%", "16%")
@@ -184,6 +189,43 @@ def _list_repeats(graph: Graph, task: Task) -> Iterator[Component]:
             Walk.create(schema, path, task=task.name, half_life=half_life)
             for half_life in (None, *EVIDENCE_HALF_LIVES, "30%")
         )
+
+
+def _list_visit_components(graph: Graph, task: Task) -> Iterator[Component]:
+    schema, target, is_timed = graph.schema, (task.target,), graph.timeline.span > 0
+    yield visits.VisitCount.create(schema, target)
+    for half_life in TRENDING_HALF_LIVES if is_timed else ():
+        yield visits.VisitTrend.create(schema, target, half_life=half_life)
+    same_visit = parser.find_derived_step(schema, parser.SAME_VISIT)
+    settings = {"half_life": visits.WHOLE_VISIT, "vote_half_life": VISIT_VOTE_HALF_LIFE if is_timed else None}
+    for exponent in (1, 2) if same_visit else ():
+        yield visits.SessionKnn.create(schema, (task.target, same_visit), exponent=exponent, **settings)
+    history: dict[str, Any] = {"source": "history", "half_life": HISTORY_HALF_LIFE if is_timed else None}
+    for measure in _list_pair_measures(graph, task):
+        yield measure.model_copy(update={"half_life": visits.WHOLE_VISIT})
+        if graph.visits.has_order:
+            yield measure.model_copy(update={"half_life": visits.LAST_ITEMS})
+        if isinstance(measure, visits.Links) and measure.exponent == LINK_EXPONENTS[1][0]:
+            yield measure.model_copy(update=history)
+    if _allows_repeats(task):
+        yield visits.OwnHistory.create(schema, target, **history)
+
+
+def _list_pair_measures(graph: Graph, task: Task) -> Iterator[Component]:
+    schema, target = graph.schema, (task.target,)
+    for path, is_recent in item_pairs.list_item_walks(graph):
+        for exponent in LINK_EXPONENTS[len(path)] if path[0].is_item_link else LINK_EXPONENTS[1][:1]:
+            yield visits.Links.create(schema, target + path, is_recent=is_recent, exponent=exponent)
+    paths = [(step,) for step in item_pairs.list_content_steps(graph)]
+    for profiles in [*zip(paths), *islice(combinations(paths, 2), MAX_MATCHED_PAIRS)]:
+        yield visits.Match.create(schema, target, profiles)
+    names = [name for name, column in graph.nodes[task.target.end].properties.items() if column.type == "number"]
+    for name in sorted(names)[:MAX_COMPARED_PROPERTIES]:
+        yield visits.Closeness.create(schema, target, property_name=name)
+
+
+def _allows_repeats(task: Task) -> bool:
+    return not (task.seen and set(task.target.routes) <= set(task.seen.routes))
 
 
 def _list_variants(graph: Graph, task: Task, components: list[Component]) -> Iterator[Component]:

@@ -8,16 +8,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from whyldr.graph.graph import Graph
-from whyldr.graph.query import Query
 from whyldr.learning import metrics
-from whyldr.learning.splits import list_rows
+from whyldr.learning.splits import Split, list_rows
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import map_blocks
 from whyldr.linalg.compiled import Kernel
 from whyldr.scoring.blend import Blend
 
-SHORTLIST_LENGTH = 200
-NEGATIVE_SAMPLE_COUNT = 24  # random items, which stand for all the rest, as a list ranks those too
+# The length of a shortlist, and the number of random items that stand for all the rest, as a list ranks those too.
+SAMPLE_SIZES, VISIT_SAMPLE_SIZES = (200, 24), (100, 12)
 
 
 @dataclass(frozen=True)
@@ -57,41 +56,48 @@ def concatenate_examples(parts: Sequence[Examples]) -> Examples:
     return Examples(*(np.concatenate([getattr(part, name) for part in parts]) for name in Examples.__annotations__))
 
 
-def collect_examples(graph: Graph, answers: csr_array, blend: Blend, seed: int) -> Examples:
-    """The blend's weights choose the shortlists. The columns of `answers` are the blend's."""
-    return concatenate_examples(map_blocks(partial(_collect_block, graph, answers, blend, seed), list_rows(answers)))
+def collect_examples(split: Split, blend: Blend, seed: int) -> Examples:
+    """The blend's weights choose the shortlists. The columns of the split's answers are the blend's."""
+    return concatenate_examples(map_blocks(partial(_collect_block, split, blend, seed), list_rows(split.answers)))
 
 
 def rank_rows(graph: Graph, blend: Blend, rows: np.ndarray) -> np.ndarray:
-    """Each row's list, padded with -1."""
-    items = np.concatenate(map_blocks(partial(_rank_block, graph, blend), rows))
+    return rank_split(Split(graph, csr_array((0, 0))), blend, rows)
+
+
+def rank_split(split: Split, blend: Blend, rows: np.ndarray) -> np.ndarray:
+    """The list for each of these rows of the split's answers, padded with -1."""
+    items = np.concatenate(map_blocks(partial(_rank_block, split, blend), rows))
     return np.pad(items, ((0, 0), (0, metrics.LIST_LENGTH - items.shape[1])), constant_values=-1)
 
 
-def measure_ndcg(graph: Graph, answers: csr_array, blend: Blend) -> float:
-    rows = list_rows(answers)
-    hits = sparse.gather_entries(answers[rows], rank_rows(graph, blend, rows)) > 0
+def measure_ndcg(split: Split, blend: Blend) -> float:
+    answers, rows = split.answers, list_rows(split.answers)
+    hits = sparse.gather_entries(answers[rows], rank_split(split, blend, rows)) > 0
     return round(float(metrics.compute_ndcg(hits, np.diff(answers.indptr)[rows]).mean()), 4)
 
 
-def _rank_block(graph: Graph, blend: Blend, rows: np.ndarray) -> np.ndarray:
-    return blend.rank_items(Query(graph, blend.task.query_label, rows), metrics.LIST_LENGTH).items
+def _rank_block(split: Split, blend: Blend, rows: np.ndarray) -> np.ndarray:
+    return blend.rank_items(split.build_query(blend.task, rows), metrics.LIST_LENGTH).items
 
 
-def _collect_block(graph: Graph, answers: csr_array, blend: Blend, seed: int, rows: np.ndarray) -> Examples:
-    draws = np.random.default_rng(seed).integers(
-        blend.width, size=NEGATIVE_SAMPLE_COUNT * (not blend.task.lists_own_items)
-    )
+def _collect_block(split: Split, blend: Blend, seed: int, rows: np.ndarray) -> Examples:
+    task, query = blend.task, split.build_query(blend.task, rows)
+    length, negative_count = VISIT_SAMPLE_SIZES if task.reads_visit else SAMPLE_SIZES
+    draws = np.random.default_rng(seed).integers(blend.width, size=0 if task.lists_own_items else negative_count)
     negatives = ((draws + rows[:, None].astype(np.int64) * 7919) % blend.width).astype(np.int32)
-    ranking = blend.rank_items(Query(graph, blend.task.query_label, rows), SHORTLIST_LENGTH, extras=negatives)
-    answers, items = answers[rows], ranking.items
+    ranking = blend.rank_items(query, length, extras=negatives)
+    answers, items = split.answers[rows], ranking.items
     # A full shortlist leaves items unranked.
     is_usable = (negatives[:, :, None] != items[:, None, :]).all(axis=2) & (items[:, -1:] >= 0)
     is_usable &= (sparse.gather_entries(answers, negatives) == 0) & (items.shape[1] < blend.width)
-    is_usable &= (
-        sparse.gather_entries(graph.get_step_rows(blend.task.target, rows), blend.get_item_rows(negatives)) == 0
-    )
+    own_items = split.graph.get_step_rows(task.target, query.rows)
+    is_usable &= sparse.gather_entries(own_items, blend.get_item_rows(negatives)) == 0
     candidates = np.c_[items, np.where(is_usable, negatives, -1)]
+    if task.reads_visit:  # the visit's own items are never answers, even where the schema lets them be listed
+        offsets, entries = query.context_arrays
+        contexts = sparse.build_matrix(sparse.get_entry_rows(offsets), entries[:, 1], entries[:, 2] + 1, answers.shape)
+        candidates[sparse.gather_entries(contexts, candidates) > 0] = -1
     # In order of item, so that ties do not favor the shortlist's own ranking.
     order = candidates.argsort(axis=1)
     candidates = np.take_along_axis(candidates, order, axis=1)

@@ -7,20 +7,21 @@ from itertools import islice
 import numpy as np
 
 from whyldr.components import Component
-from whyldr.components.base import is_content_step
+from whyldr.components.base import is_content_step, list_item_steps
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.graph import Graph
 from whyldr.learning import splits
 from whyldr.learning.presets import check_component
 from whyldr.learning.splits import Split
 from whyldr.learning.training import LIST_COUNT, REMOVED, SIDE_TASK_LIST_COUNT, Progress, TaskResult, TaskTraining
+from whyldr.learning.visits import split_visits
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.metapath.parser import get_target
 from whyldr.model.assembly import fit_model
-from whyldr.model.fitting import list_cold_items, list_item_steps
+from whyldr.model.fitting import list_cold_items
 from whyldr.model.model import Model
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, translate_records
-from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, USERS, Task, get_tasks
+from whyldr.tasks import ITEMS, NEW_ITEMS, REPEAT, TAGS, USERS, VISIT, Task, get_tasks
 
 HIDDEN_ITEM_SHARE = 0.2
 MIN_REPEAT_SHARE = 0.001
@@ -88,13 +89,17 @@ class Training:
         return self._learn_task(self.tasks[ITEMS], self._generate_splits(self.tasks[ITEMS], LIST_COUNT), given)
 
     def learn_side_tasks(self, score_level: float, skipped: Collection[str] = ()) -> dict[str, TaskResult]:
-        """`score_level` is that of the items' result, to which the scores of new items are scaled."""
+        """`score_level` is that of the items' result, to which the scores of visits and of new items are scaled."""
         graph, results = self.graph, {}
         tasks = {name: task for name, task in self.tasks.items() if name not in skipped}
         for task in filter(None, map(tasks.get, (TAGS, USERS))):
             results[task.name] = self._learn_task(task, self._generate_splits(task, SIDE_TASK_LIST_COUNT))
         if REPEAT in tasks and graph.timeline.span:
             results[REPEAT] = self._learn_repeats(tasks[REPEAT])
+        if VISIT in tasks and self.config.preset == "auto":
+            visit = self._learn_task(tasks[VISIT], [split_visits(graph, tasks[VISIT], LIST_COUNT, self.config.seed)])
+            has_levels = score_level > 0 and visit.score_level > 0
+            results[VISIT] = _scale_weights(visit, score_level / visit.score_level) if has_levels else visit
         if NEW_ITEMS in tasks and self.config.preset == "auto" and score_level > 0:
             results |= self._learn_new_items(tasks[NEW_ITEMS], score_level)
         return results
@@ -111,7 +116,7 @@ class Training:
     def _learn_new_items(self, task: Task, score_level: float) -> dict[str, TaskResult]:
         """Hides some items' users, and learns to find them from the items' content."""
         graph = self.graph
-        if not any(is_content_step(step, graph.schema) for step in list_item_steps(graph, task)):
+        if not any(is_content_step(step, graph.schema) for step in list_item_steps(graph)):
             return {}
         items = np.setdiff1d(np.arange(graph.count_nodes(task.target.end)), list_cold_items(graph))
         count = min(int(HIDDEN_ITEM_SHARE * len(items)), MAX_HIDDEN_ITEM_COUNT)

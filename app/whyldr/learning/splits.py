@@ -1,6 +1,6 @@
 """Holding out target events, so that they leave every relation and every projection."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from whyldr.graph.events import EventTable, Feedback, merge_tables
 from whyldr.graph.graph import Graph
-from whyldr.graph.query import Query
+from whyldr.graph.query import ContextNodes, Query
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
 from whyldr.metapath.path import Hop, Route, Step, reverse_route
@@ -34,6 +34,15 @@ class Split:
     # How `generate_splits` made `graph`, so that the same events can be held out of another.
     undated_answers: csr_array | None = None
     cutoff: float | np.ndarray | None = None
+    # For held-out visits, a row of `answers` is a cut: its user's row or VISITOR_ROW, and the items before it.
+    users: np.ndarray | None = None
+    contexts: Sequence[ContextNodes] = ()
+
+    def build_query(self, task: Task, rows: np.ndarray) -> Query:
+        """For these rows of `answers`."""
+        if self.users is None:
+            return Query(self.graph, task.query_label, rows)
+        return Query(self.graph, task.query_label, self.users[rows], row_contexts=[self.contexts[row] for row in rows])
 
 
 def get_target_events(graph: Graph, task: Task) -> EventTable:
@@ -134,9 +143,9 @@ def _choose_cuts(events: EventTable, times: np.ndarray) -> list[tuple[SplitKind,
 def remove_seen(split: Split, task: Task) -> csr_array:
     """The answers that a list could hold."""
     answers = split.answers
-    query = Query(split.graph, task.query_label, np.arange(answers.shape[0], dtype=np.int32))
     if split.kind == "random":
         return answers
+    query = split.build_query(task, np.arange(answers.shape[0], dtype=np.int32))
     excluded = evaluate_query(read_excluded(split.graph, task, task.seen), query)
     return sparse.filter_entries(
         answers, ~sparse.contains_pairs(excluded, sparse.get_entry_rows(answers.indptr), answers.indices)

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from whyldr.components import Component
 from whyldr.components.popularity import Popular
 from whyldr.components.repeats import OwnItemComponent
+from whyldr.components.visits import SessionKnn, VisitComponent
 from whyldr.components.walks import Walk
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph, cache_on_graph
@@ -70,7 +71,7 @@ class TaskTraining:
         weights = np.array([self._guess_weight(component) for component in components])
         rounds = (replace(split, answers=answers) for split in validation if (answers := self._get_answers(split)).nnz)
         first_rounds = _take_selection_rounds(rounds)
-        popular_ndcg = self._measure_alone(first_rounds[0], components) if first_rounds else 0
+        baselines = self._measure_alone(first_rounds[0], components) if first_rounds else {}
         if first_rounds and self.is_automatic and given is None and not self.task.lists_own_items:
             self.report_progress(f"Selecting components for {self.task.name}")
             components, weights = self._select_components(first_rounds, components, weights, added)
@@ -84,14 +85,15 @@ class TaskTraining:
             weights, powers = self._fit_weights(examples, components)
             # With times, the latest cut is the forecast.
             scored = (examples if kind == "random" else parts[0]).apply_powers(powers)
-            validation_metrics = _measure_blend(scored, weights, popular_ndcg, kind)
+            validation_metrics = _measure_blend(scored, weights, baselines, kind)
             score_level = _find_score_level(
-                scored.compute_scores(weights), NEW_ITEM_RANK if self.task.is_primary else 1
+                scored.compute_scores(weights), 1 if self.task.lists_new_items else NEW_ITEM_RANK
             )
         else:
-            weights, powers = _enforce_dislikes(np.ones(len(components)), components), np.ones(len(components))
+            weights = _enforce_dislikes(weights if self.task.reads_visit else np.ones(len(components)), components)
+            powers = np.ones(len(components))
         self._record(components, "alpha", weights.round(6))
-        self._record(components, "power", powers)
+        self._record(components, "power", powers * [component.power for component in components])
         for component in compress(components, weights == 0) if self.is_automatic and given is None else ():
             self._findings[component] |= {"kept": component in added, "reason": "its learned weight is 0"}
         self._record(added, "reason", ["added by an admin"] * len(added))
@@ -100,7 +102,7 @@ class TaskTraining:
 
     @property
     def list_count(self) -> int:
-        return LIST_COUNT if self.task.is_primary else SELECTION_LIST_COUNT
+        return LIST_COUNT if self.task.is_primary or self.task.reads_visit else SELECTION_LIST_COUNT
 
     def _list_candidates(self, added: list[Component], given: Sequence[Component] | None) -> list[Component]:
         graph, task, config = self.graph, self.task, self.config
@@ -135,6 +137,8 @@ class TaskTraining:
         """Initial α, used only to retrieve candidates for the first fit."""
         if not self.is_automatic:
             return 1
+        if isinstance(component, VisitComponent):
+            return component.get_initial_weight(self.graph.schema)
         if isinstance(component, Popular):
             return 0.5 if component.is_temporal else 0.001
         is_own = isinstance(component, OwnItemComponent | Walk) and len(component.parse_path(self.graph.schema)) == 1
@@ -145,7 +149,7 @@ class TaskTraining:
 
         A negative weight takes out what other components count twice, and needs enough lists to be told from chance.
         """
-        is_free = self.task.is_primary and list_count >= MIN_FREE_SIGN_LIST_COUNT
+        is_free = (self.task.is_primary or self.task.reads_visit) and list_count >= MIN_FREE_SIGN_LIST_COUNT
         return np.array([-1 if component.feedback == "disliked" else int(not is_free) for component in components])
 
     def _get_answers(self, split: Split) -> csr_array:
@@ -158,8 +162,8 @@ class TaskTraining:
             )
         return answers[:, list_cold_items(split.graph)] if task.lists_new_items else splits.remove_seen(split, task)
 
-    def _sample_answers(self, answers: csr_array, count: int) -> csr_array:
-        return splits.sample_rows(answers, count, self.config.seed)
+    def _sample_split(self, split: Split, count: int) -> Split:
+        return replace(split, answers=splits.sample_rows(split.answers, count, self.config.seed))
 
     def _build_blend(self, graph: Graph, components: Sequence[Component], weights: Iterable[float]) -> Blend:
         fit = _fit_cold_term if self.task.lists_new_items else fit_term
@@ -173,18 +177,22 @@ class TaskTraining:
 
     def _collect_examples(self, split: Split, components: list[Component], weights: np.ndarray, count: int) -> Examples:
         blend = self._build_blend(split.graph, components, weights)
-        return collect_examples(split.graph, self._sample_answers(split.answers, count), blend, self.config.seed)
+        return collect_examples(self._sample_split(split, count), blend, self.config.seed)
 
-    def _measure_alone(self, split: Split, components: list[Component]) -> float:
-        """Records each component's NDCG@10 on its own, and returns popularity's."""
-        graph, sample = split.graph, self._sample_answers(split.answers, ALONE_LIST_COUNT)
+    def _measure_alone(self, split: Split, components: list[Component]) -> dict[str, float]:
+        """Records each component's NDCG@10 on its own, and returns the baselines' by their field of the metrics."""
+        graph, sample = split.graph, self._sample_split(split, ALONE_LIST_COUNT)
         liked = [component for component in components if component.feedback != "disliked"]
         blends = (self._build_blend(graph, [component], [1]) for component in liked)
-        self._record(liked, "alone", [measure_ndcg(graph, sample, blend) for blend in blends])
+        self._record(liked, "alone", [measure_ndcg(sample, blend) for blend in blends])
         if self.task.lists_new_items:
-            return 0
-        popularity = Blend(graph, self.task, [], fit_popularity(graph, self.task))
-        return measure_ndcg(graph, self._sample_answers(split.answers, self.list_count), popularity)
+            return {"popular_ndcg": 0}
+        sample, popularity = self._sample_split(split, self.list_count), fit_popularity(graph, self.task)
+        baselines = {"popular_ndcg": measure_ndcg(sample, Blend(graph, self.task, [], popularity))}
+        if neighbors := [component for component in components if isinstance(component, SessionKnn)]:
+            blends = (self._build_blend(graph, [component], [1]) for component in neighbors)
+            baselines["session_knn_ndcg"] = max(measure_ndcg(sample, blend) for blend in blends)
+        return baselines
 
     def _select_components(
         self, rounds: list[Split], components: list[Component], weights: np.ndarray, added: list[Component]
@@ -198,7 +206,9 @@ class TaskTraining:
         is_fixed = np.array([component in added for component in components]) | (signs < 0)
         min_gains = np.where(is_fixed, 0, max(MIN_GAIN, CHANCE_GAIN * examples.estimate_noise()))
         # Most terms end up with the root curve, and would be misjudged without it.
-        fit = learners.fit_softmax(examples.apply_powers(np.full(len(components), 0.5)), signs)
+        fit = learners.fit_softmax(
+            examples.apply_powers(np.full(len(signs), 1 if self.task.reads_visit else 0.5)), signs
+        )
         indices, gains = learners.select_terms(fit, signs, min_gains)
         if not (signs[indices] >= 0).any():
             return components, weights
@@ -214,7 +224,8 @@ class TaskTraining:
         if self.task.lists_own_items:
             return learners.fit_probabilities(examples), powers
         if self.is_automatic:
-            powers = np.where(signs >= 0, learners.choose_powers(examples, signs), 1)
+            if not self.task.reads_visit:  # whose terms have fixed curves, so that they can be summed
+                powers = np.where(signs >= 0, learners.choose_powers(examples, signs), 1)
             weights = learners.fit_softmax(examples.apply_powers(powers), signs).weights
         else:
             weights = learners.fit_hill_climbing(examples, self.config.seed)
@@ -265,14 +276,16 @@ def _find_score_level(scores: np.ndarray, rank: int) -> float:
     return float(np.median(levels[np.isfinite(levels)])) if np.isfinite(levels).any() else 0
 
 
-def _measure_blend(examples: Examples, weights: np.ndarray, popular_ndcg: float, kind: SplitKind) -> ValidationMetrics:
+def _measure_blend(
+    examples: Examples, weights: np.ndarray, baselines: dict[str, float], kind: SplitKind
+) -> ValidationMetrics:
     hits = examples.find_hits(examples.compute_scores(weights))
     return ValidationMetrics(
         lists=len(hits),
         ndcg=round(float(metrics.compute_ndcg(hits, examples.relevant_counts).mean()), 4),
-        popular_ndcg=popular_ndcg,
         precision=metrics.compute_precision(hits).mean(axis=0).round(4).tolist(),
         recall=metrics.compute_recall(hits, examples.relevant_counts).mean(axis=0).round(4).tolist(),
         split=kind,
         logit_scale=round(learners.fit_logit_scale(examples, weights), 3) or None,
+        **baselines,
     )

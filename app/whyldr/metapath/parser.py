@@ -13,6 +13,8 @@ from whyldr.metapath.path import Hop, Metapath, Route, Step, quote_name
 from whyldr.schema.event_types import get_event_meaning
 from whyldr.schema.schema import CO_OCCURS, HAS_WORD, LETTER, NEAR, NEXT, WORD, Relation, Schema
 
+# Derived from every positive type of event, where the schema's others are derived from the target.
+VISIT_RELATION_TYPES = VISIT_NEXT, SAME_VISIT, SAME_USER = "VISIT_NEXT", "SAME_VISIT", "SAME_USER"
 _NAME = r"`[^`]+`|\w+"
 _TYPE = re.compile(rf"\s*({_NAME})\s*")
 _LINK = re.compile(rf"(?P<back><)?-(?:\s*\[\s*:?(?P<relation>{_NAME})\s*\]\s*-)?(?P<ahead>>)?")
@@ -107,7 +109,9 @@ def get_visit_step(schema: Schema) -> Step:
     """The target, and every other relation from users to items whose events show interest."""
     target, dislikes = get_target(schema), get_dislike_relations(schema)
     routes = [route for route in list_routes(schema) if (route[0].start, route[-1].end) == (target.start, target.end)]
-    routes = [route for route in routes if route[0].relation not in dislikes and get_event_meaning(route[0].relation).strength]
+    routes = [
+        route for route in routes if route[0].relation not in dislikes and get_event_meaning(route[0].relation).strength
+    ]
     return Step(tuple(dict.fromkeys((*target.routes, *routes))), union=True)
 
 
@@ -117,10 +121,16 @@ def get_derived_relations(schema: Schema) -> dict[str, Relation]:
     if not schema.target:
         return {}
     item = get_target(schema).end
+    visit_relations = [
+        Relation(VISIT_NEXT, item, item, phrase="is often followed in the same visit by", derived=True),
+        Relation(SAME_VISIT, item, item, symmetric=True, phrase="is often in the same visit as", derived=True),
+        Relation(SAME_USER, item, item, symmetric=True, phrase="interests the same people as", derived=True),
+    ]
     relations = [
-        Relation(NEXT, item, item, phrase="is often followed by", derived=True),
-        Relation(CO_OCCURS, item, item, symmetric=True, phrase="is often taken with", derived=True),
-        Relation(NEAR, item, item, symmetric=True, phrase="is often taken around the same time as", derived=True),
+        Relation(NEXT, item, item, phrase="is often followed, sooner or later, by", derived=True),
+        Relation(CO_OCCURS, item, item, symmetric=True, phrase="is often in the same basket as", derived=True),
+        Relation(NEAR, item, item, symmetric=True, phrase="is often close in people's histories to", derived=True),
+        *(visit_relations if get_target(schema).start != item else ()),
         *([] if WORD in schema.labels else [Relation(HAS_WORD, item, WORD, phrase="has", derived=True)]),
     ]
     stored_names = {relation.name for relation in schema.relations}
@@ -130,6 +140,17 @@ def get_derived_relations(schema: Schema) -> dict[str, Relation]:
 def list_derived_steps(schema: Schema) -> list[Step]:
     hops = [Hop(relation) for relation in get_derived_relations(schema).values()]
     return [Step(((hop,),)) for hop in dict.fromkeys(hops + [hop.reversed() for hop in hops])]
+
+
+def find_derived_step(schema: Schema, relation_type: str) -> Step | None:
+    """None where a stored relation has that name."""
+    relation = get_derived_relations(schema).get(relation_type)
+    return Step(((Hop(relation),),)) if relation else None
+
+
+def get_event_step(link: Step, schema: Schema) -> Step:
+    """The step from users to items whose events a derived `link` between items is computed from."""
+    return get_visit_step(schema) if link.routes[0][0].relation.type in VISIT_RELATION_TYPES else get_target(schema)
 
 
 def _union(texts: Sequence[str], schema: Schema) -> Step:

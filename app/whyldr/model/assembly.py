@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from whyldr.components.base import is_content_step
+from whyldr.components.base import is_content_step, list_item_steps
 from whyldr.components.neighbors import ItemPeers, Similarity
 from whyldr.graph.graph import Graph
 from whyldr.graph.query import Query
 from whyldr.graph.search import NameIndex
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import is_part_of_target, list_steps_from
-from whyldr.model.fitting import fit_fallback, fit_term, list_cold_items, list_item_steps
+from whyldr.model.fitting import fit_fallback, fit_term, list_cold_items
 from whyldr.model.model import Model
 from whyldr.model.rankers import build_rankers
 from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics
+from whyldr.model.summation import sum_terms
 from whyldr.scoring.blend import Term
 from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, get_tasks
 
@@ -56,6 +57,7 @@ def fit_model(
         metrics=dict(metrics),
         terms=terms,
         fallbacks={name: fit_fallback(graph, tasks[name]) for name in terms if not tasks[name].lists_new_items},
+        summed_terms={name: sum_terms(own) for name, own in terms.items() if tasks[name].reads_visit},
         cold_items=cold_items,
         cold_terms=[replace(term, scorer=scorer) for term, scorer in extended if scorer],
         first_seen_times=_inherit_first_seen_times(graph, previous),
@@ -80,7 +82,7 @@ def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> l
         if record.task == ITEMS and isinstance(component := record.get_component(), ItemPeers)
         if component.half_life is None and component.feedback == "liked"
     }
-    for step in list_item_steps(graph, get_tasks(schema)[ITEMS]):
+    for step in list_item_steps(graph):
         if not is_part_of_target(step, schema) and graph.get_step_matrix(step).nnz:
             component = Similarity.create(
                 schema, (step,), **{} if is_content_step(step, schema) else USER_SIMILARITY_SETTINGS

@@ -7,8 +7,7 @@ from whyldr.components.popularity import DEFAULT_TRENDING_HALF_LIFE, Popular, Tr
 from whyldr.graph.events import Feedback
 from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.metapath import parser
-from whyldr.metapath.enumeration import list_steps_between, list_steps_from
-from whyldr.metapath.path import Step
+from whyldr.metapath.enumeration import list_steps_between
 from whyldr.scoring.blend import Term, measure_typical_best
 from whyldr.tasks import Task
 
@@ -16,6 +15,8 @@ from whyldr.tasks import Task
 @cache_on_graph
 def fit_term(graph: Graph, component: Component) -> Term:
     scorer, task = component.fit_scorer(graph), component.get_task(graph.schema)
+    if component.max_score:
+        return Term(component, scorer, component.max_score, power=component.power)
     return Term(component, scorer, 1 if task.lists_new_items else measure_typical_best(scorer, graph, task))
 
 
@@ -38,10 +39,3 @@ def list_cold_items(graph: Graph) -> np.ndarray:
     for step in list_steps_between(graph.schema, target.end, target.start):
         is_cold &= np.diff(graph.count_step_walks(step, items, Feedback.ANY).indptr) == 0
     return np.flatnonzero(is_cold).astype(np.int32)
-
-
-def list_item_steps(graph: Graph, task: Task) -> list[Step]:
-    """The steps that describe an item, the one to its words included."""
-    word_steps = [step for step in parser.list_derived_steps(graph.schema) if step.start == task.target.end != step.end]
-    steps = [*list_steps_from(graph.schema, task.target.end), *word_steps]
-    return [step for step in steps if not step.is_derived or graph.get_step_matrix(step).nnz]

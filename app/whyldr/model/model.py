@@ -10,6 +10,7 @@ from whyldr.graph.graph import Graph
 from whyldr.graph.search import NameIndex
 from whyldr.model.ranking import Lists
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
+from whyldr.model.summation import sum_terms
 from whyldr.scoring.blend import Term
 from whyldr.tasks import ITEMS
 
@@ -29,6 +30,7 @@ class Model:
     first_seen_times: np.ndarray  # of each item that an earlier model lacked, by the clock; else NaN
     name_indexes: dict[str, NameIndex] = field(default_factory=dict)
     stored_lists: dict[str, Lists] = field(default_factory=dict)  # by task
+    summed_terms: dict[str, list[Term]] = field(default_factory=dict)  # by task: `terms` with matrices summed
 
     def __repr__(self) -> str:
         return f"Model({len(self.terms[ITEMS])} components, {self.graph!r})"
@@ -42,11 +44,13 @@ class Model:
         if self.get_weights(task) | dict(weights) == self.get_weights(task):
             return self
         merged = get_weights(records := apply_weights(self.records, weights, task), task)
+        terms = [replace(term, alpha=merged[term.name]) for term in self.terms[task]]
         return replace(
             self,
             records=records,
             metrics={name: metrics for name, metrics in self.metrics.items() if name != task},
-            terms=self.terms | {task: [replace(term, alpha=merged[term.name]) for term in self.terms[task]]},
+            terms=self.terms | {task: terms},
+            summed_terms=self.summed_terms | ({task: sum_terms(terms)} if task in self.summed_terms else {}),
             stored_lists={name: lists for name, lists in self.stored_lists.items() if name != task},
         )
 

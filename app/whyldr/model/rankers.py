@@ -1,26 +1,32 @@
 """A model's rankers, and which of them answers a person."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 
 import numpy as np
 
+from whyldr.graph.events import Feedback
 from whyldr.graph.overlay import GraphOverlay
-from whyldr.graph.query import Query
+from whyldr.graph.query import ContextNodes, Query
+from whyldr.graph.visits import VISIT_GAP_SECONDS
 from whyldr.metapath import parser
 from whyldr.model.model import Model
-from whyldr.model.ranking import Ranker, Segment
+from whyldr.model.new_item_links import build_new_item_term
+from whyldr.model.ranking import Lists, Ranker, Segment
+from whyldr.schema.event_types import get_event_meaning
 from whyldr.scoring.blend import Blend
-from whyldr.tasks import ITEMS, NEW_ITEMS, get_tasks
+from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, VISIT, Task, get_tasks
 
 
 def build_rankers(model: Model) -> dict[str, Ranker]:
     """By task."""
     graph, tasks, rankers = model.graph, get_tasks(model.graph.schema), {}
-    for name, fallback in model.fallbacks.items():
-        segments, new_item_blend = [Segment(Blend(graph, tasks[name], model.terms[name], fallback))], None
+    for name in model.fallbacks:
+        segments, new_item_blend = [_build_segment(model, tasks[name])], None
         if tasks[name].merges_new_items and NEW_ITEMS in model.terms:
             new_item_blend = Blend(graph, tasks[NEW_ITEMS], model.terms[NEW_ITEMS])  # only ever extended
-            if len(model.cold_items):
+            # A visit's components score the items that no user has themselves, from their content.
+            if len(model.cold_items) and not tasks[name].reads_visit:
                 is_warm = np.ones(segments[0].blend.width, np.bool_)
                 is_warm[model.cold_items] = False
                 cold_blend = Blend(graph, tasks[NEW_ITEMS], model.cold_terms, item_rows=model.cold_items)
@@ -29,8 +35,96 @@ def build_rankers(model: Model) -> dict[str, Ranker]:
     return rankers
 
 
+def _build_segment(model: Model, task: Task) -> Segment:
+    graph, terms, fallback = model.graph, model.terms[task.name], model.fallbacks[task.name]
+    if not task.reads_visit:
+        return Segment(Blend(graph, task, terms, fallback))
+    similar = Blend(graph, get_tasks(graph.schema)[SIMILAR], model.terms[SIMILAR])
+    new_item_term = build_new_item_term(graph.schema, similar, terms)
+    summed, explained = (
+        Blend(graph, task, [*own_terms, new_item_term], fallback)
+        for own_terms in (model.summed_terms[task.name], terms)
+    )
+    return Segment(summed, explained=explained)
+
+
 def build_item_query(
-    model: Model, graph: GraphOverlay, user_row: int, context_nodes: Mapping[str, Sequence[int]]
+    model: Model, graph: GraphOverlay, user_row: int, context_nodes: ContextNodes
 ) -> tuple[str, Query]:
-    """The task that ranks items for a user or VISITOR_ROW, who is looking at `context_nodes`, and its query."""
-    return ITEMS, Query(graph, parser.get_target(graph.schema).start, np.array((user_row,), np.int32), context_nodes)
+    """The task that ranks items for a user or VISITOR_ROW, who is looking at `context_nodes`, and its query.
+
+    Only the items task reads tags.
+    """
+    target = parser.get_target(graph.schema)
+    if user_row >= 0 and (visit_items := _list_visit_items(model, graph, user_row)):
+        context_nodes = {**context_nodes, target.end: [*visit_items, *context_nodes.get(target.end, ())]}
+    is_visit = VISIT in model.terms and context_nodes.keys() == {target.end}
+    return VISIT if is_visit else ITEMS, Query(graph, target.start, np.array((user_row,), np.int32), context_nodes)
+
+
+def rank_users(
+    model: Model,
+    rankers: Mapping[str, Ranker],
+    graph: GraphOverlay,
+    rows: np.ndarray,
+    count: int,
+    mask: np.ndarray | None,
+    exclude_seen: bool | None = None,
+    offsets: Mapping[str, np.ndarray | None] | None = None,
+) -> Lists:
+    """Each user's list from the task that `build_item_query` chooses, padded to `count`. `offsets` is by task."""
+    lists = Lists(
+        np.full((len(rows), count), -1, np.int32),
+        np.zeros((len(rows), count), np.float32),
+        np.zeros(len(rows), np.bool_),
+    )
+
+    def write_lists(selector: slice | np.ndarray, source: Lists) -> None:
+        width = source.items.shape[1]
+        lists.items[selector, :width], lists.scores[selector, :width] = source.items, source.scores
+        lists.is_personal[selector] = source.is_personal
+
+    has_no_visit, offsets = np.ones(len(rows), np.bool_), offsets or {}
+    for index, row in enumerate(rows.tolist()):
+        task, query = build_item_query(model, graph, row, {})
+        if query.context_nodes:
+            has_no_visit[index] = False
+            ranked = rankers[task].rank_items(query, count, mask, exclude_seen, offsets.get(task))
+            write_lists(slice(index, index + 1), ranked)
+    other_rows = rows[has_no_visit]
+    write_lists(
+        has_no_visit, rankers[ITEMS].rank_rows(graph, other_rows, count, mask, exclude_seen, offsets.get(ITEMS))
+    )
+    return lists
+
+
+def _list_visit_items(model: Model, graph: GraphOverlay, row: int) -> list[int]:
+    """The items of a user's timed events outside the target, oldest first.
+
+    For a user who has target events, only those since shortly before the model's data ends. A model with no visit task
+    takes only relations that it has no events of, so it serves the others as it was trained to.
+    """
+    base, target, step = model.graph, parser.get_target(graph.schema), parser.get_visit_step(graph.schema)
+    relations = [relation for relation in graph.added_relations if get_event_meaning(relation).strength]
+    for hop, *onward in step.routes[len(target.routes) :]:
+        table = base.events[hop.relation.name]
+        if hop.forward and not onward and (not len(table.nodes) or ("time" in table.columns and VISIT in model.terms)):
+            relations.append(hop.relation)
+    events = [
+        (time, item)
+        for relation in relations
+        for item, value, time, feedback in graph.list_row_events(relation, row)
+        if feedback == Feedback.LIKED and value > 0 and not math.isnan(time)
+    ]
+    if events and _has_target_events(graph, row):
+        start_time = base.timeline.now - VISIT_GAP_SECONDS
+        events = [event for event in events if event[0] >= start_time]
+    return [item for _, item in sorted(events)]
+
+
+def _has_target_events(graph: GraphOverlay, row: int) -> bool:
+    hops = (route[0] for route in parser.get_target(graph.schema).routes)
+    return any(
+        graph.list_row_events(hop.relation, row) if hop.forward else len(graph.get_hop_rows(hop, np.array([row])).nodes)
+        for hop in hops
+    )

@@ -1,4 +1,4 @@
-"""Saving and loading a model: format 2."""
+"""Saving and loading a model: format 3, which only adds classes and fields to format 2."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from whyldr.scoring.blend import Term
 from whyldr.scoring.expressions import Expression
 from whyldr.scoring.scorers import Scorer
 
-FORMAT = 2
+FORMAT, MIN_FORMAT = 3, 2
 
 
 def _list_subclasses(base: type) -> list[type]:
@@ -52,7 +52,7 @@ def load_model(directory: Path) -> Model:
     """Raises DamagedFilesError, or ConflictError for a newer format."""
     if not (directory / tree.INDEX_FILE).exists():
         raise NotFoundError(f"There is no model in {directory}.")
-    if (version := tree.read_format(directory, FORMAT)) < FORMAT:
+    if (version := tree.read_format(directory, FORMAT)) < MIN_FORMAT:
         raise InvalidError(
             f"The model in {directory} has format {version}. Open its home with whyldr, which migrates it."
         )

@@ -92,7 +92,7 @@ def read_graph(directory: Path) -> Graph:
 
 def delete_files(directory: Path) -> None:
     """Those of format 1, and the drafts of killed migrations. The index goes last, as it marks unfinished work."""
-    for draft_directory in directory.glob(f"{MIGRATED_DIRECTORY}.*"):
+    for draft_directory in directory.glob(f"*{MIGRATED_DIRECTORY}.*"):
         shutil.rmtree(draft_directory, ignore_errors=True)
     for path in [*directory.glob("*.npy"), directory / tree.CHECKSUM_FILE, directory / tree.INDEX_FILE]:
         path.unlink(missing_ok=True)

@@ -4,8 +4,6 @@ import dataclasses
 import json
 import mmap
 import re
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +16,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
+from whyldr.atomic_output import replace_atomically
 from whyldr.errors import ConflictError, DamagedFilesError
 from whyldr.linalg import sparse
 from whyldr.machine import CORES
@@ -38,7 +37,6 @@ def save_tree(directory: Path, root: Any, format_version: int) -> None:
     """The directory appears atomically. An object that occurs several times is saved, and later loaded, once."""
     directory = directory.resolve()
     directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(prefix=f"{directory.name}.", dir=directory.parent))
     entries: list[list[Any]] = []
     indices: dict[int, tuple[int, Any]] = {}  # by identity; holding the object keeps that unique
 
@@ -53,18 +51,10 @@ def save_tree(directory: Path, root: Any, format_version: int) -> None:
             entries.append(entry)
         return [indices[id(value)][0]]
 
-    try:
+    with replace_atomically(directory, is_directory=True) as draft:
         encode(root)
         (draft / INDEX_FILE).write_text(json.dumps({"format": format_version, "objects": entries}))
         (draft / CHECKSUM_FILE).write_text(json.dumps(_compute_checksums(list(draft.iterdir()))))
-        if directory.exists():  # moved first, so that the name never holds half of a model
-            directory.rename(old := draft.with_name(f"{draft.name}.old"))
-            draft.rename(directory)
-            shutil.rmtree(old)
-        else:
-            draft.rename(directory)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def read_format(directory: Path, newest_format: int) -> int:
