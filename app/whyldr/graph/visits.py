@@ -16,6 +16,7 @@ VISIT_GAP_SECONDS = 30 * 60
 MAX_VISIT_SIZE = 1_000  # a larger one is a crawler or a bulk import, and says nothing about any pair
 # Data has visits if this share of its events are in a visit of several items.
 MIN_SHARED_EVENT_SHARE = 0.05
+MIN_ORDERED_SHARE = 0.1  # of the events that follow another in their visit
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +77,9 @@ class Visits:
 
     @property
     def has_order(self) -> bool:
-        """Whether any visit has events at different times."""
-        return bool((self.step_indices != self.indices).any())
+        """Whether events within a visit often differ in time, as views do and the lines of an order do not."""
+        visit_count, step_count = self.indices.max(initial=-1) + 1, self.step_indices.max(initial=-1) + 1
+        return bool(step_count - visit_count > MIN_ORDERED_SHARE * (len(self.indices) - visit_count))
 
     @property
     def user_indices(self) -> np.ndarray:

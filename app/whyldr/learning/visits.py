@@ -16,7 +16,7 @@ from whyldr.tasks import Task
 FUTURE_SHARE = 0.12  # of the events
 MIN_FUTURE_VISIT_COUNT = 30  # of several items; with fewer, a sample of the users is held out in place of a period
 HELD_USER_SHARE, HELD_ITEM_SHARE = 0.25, 2 / 3
-MAX_CUTS_PER_VISIT = 3
+MAX_CUTS_PER_VISIT, AMPLE_LIST_COUNT = 3, 3_000
 KNOWN_USER_SHARE = 0.4  # of the examples whose user has a history, as the others stand for visitors
 
 
@@ -48,9 +48,9 @@ def _list_long_visits(visits: Visits) -> np.ndarray:
 
 def _cut_visits(split: Split, task: Task, visits: Visits, list_count: int, random: np.random.Generator) -> Split:
     indices = random.permutation(_list_long_visits(visits))
-    # A visit of two items has only one cut, so only longer ones are cut again.
-    sizes = np.diff(visits.matrix.indptr)[indices]
-    indices = np.concatenate([indices[sizes > 1 + turn] for turn in range(MAX_CUTS_PER_VISIT)])[:list_count]
+    # Where visits are few, those that have other cuts are cut again.
+    sizes, count = np.diff(visits.matrix.indptr)[indices], min(list_count, max(len(indices), AMPLE_LIST_COUNT))
+    indices = np.concatenate([indices[sizes > 1 + turn] for turn in range(MAX_CUTS_PER_VISIT)])[:count]
     starts, ends = visits.indices.searchsorted(indices), visits.indices.searchsorted(indices, side="right")
     contexts, answers = list[ContextNodes](), [sparse.NO_INDICES]
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
