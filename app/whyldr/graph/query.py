@@ -31,14 +31,6 @@ class Query:
     context_nodes: ContextNodes = field(default_factory=dict)
     row_contexts: Sequence[ContextNodes] = ()  # in place of `context_nodes`, one for each row
 
-    @property
-    def picks(self) -> ContextNodes:
-        return self.context_nodes
-
-    @property
-    def pick_array(self) -> np.ndarray:
-        return self.context_arrays[1][: self.context_arrays[0][1]]
-
     @cached_property
     def context_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's offset, and for each context node: its type's index, its row, and how many nodes are later."""
