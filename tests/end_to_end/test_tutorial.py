@@ -17,25 +17,31 @@ def test_tutorial_builds_the_shop_pages(store):
     with store.serving() as served:
         output = run_script(serving.replace("http://127.0.0.1:8000", served.url), store)
     answers = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    for_you, repeats, trending, similar, complements, cheap_tea, visitor, customer = answers[:8]
-    order, new_customer, feed, stock, in_stock = answers[8:]
+    lists = [answer for answer in answers if "items" in answer]
+    for_you, repeats, similar, complements, unknown, visitor, cart, customer, in_stock, promoted = lists
+    assert [answer for answer in answers if "changed" in answer] == [{"changed": True}] * 6
 
-    assert for_you["source"] == "personal" and trending["source"] == "trending"
-    assert all(item["reason"]["text"] and item["properties"]["price"] for item in for_you["items"])
+    assert for_you["source"] == "personal" and all(item["reason"]["text"] for item in for_you["items"])
     assert repeats["items"] and not set(list_ids(repeats)) & set(list_ids(for_you))
+    assert len(similar["items"]) == 4 and all(item["properties"]["price"] for item in similar["items"])
+    assert set(list_ids(complements)) == {"blue-teacup", "blue-caddy"}
 
-    assert len(similar["items"]) == 4 and set(list_ids(complements)) == {"blue-teacup", "blue-caddy"}
-    assert cheap_tea["items"] and all(item["properties"]["price"] < 20 for item in cheap_tea["items"])
-    assert all(id.endswith(("teapot", "teacup", "caddy")) for id in list_ids(cheap_tea))
+    assert (unknown["source"], visitor["source"], customer["source"]) == ("trending", "personal", "personal")
+    assert {"copper-filter", "copper-mug"} <= set(list_ids(visitor)) & set(list_ids(cart))
+    assert visitor["items"][0]["reason"]["text"].endswith("Copper Grinder")
+    assert not {"copper-grinder", "copper-filter"} & set(list_ids(customer))
+    assert "copper-mug" in list_ids(customer) and "copper-mug" not in list_ids(in_stock)
 
-    assert "copper-filter" in list_ids(visitor) and "copper-grinder" not in list_ids(visitor) + list_ids(customer)
-    assert order == feed == {"changed": True}
-    assert new_customer["source"] == "personal" and "copper-filter" in list_ids(new_customer)
-    assert stock["properties"]["out_of_stock"] and "copper-filter" not in list_ids(in_stock)
+    with (store.home / "products.csv").open(newline="") as file:
+        price = next(float(row["price"]) for row in csv.DictReader(file) if row["product"] == "copper-filter")
+    (metrics,) = (answer for answer in answers if "list_count" in answer)
+    assert [metrics[name] for name in ("list_count", "click_count", "conversion_count", "value")] == [1, 1, 1, price]
 
+    assert promoted["items"][0] | {"id": "striped-basket", "placement": "pinned"} == promoted["items"][0]
     with (store.home / "campaign.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 9 and all(row["name"] and row["reason"] and row["item"] != "copper-filter" for row in rows)
+    assert len(rows) == 9 and all(row["name"] and row["reason"] and row["item"] != "copper-mug" for row in rows)
+    assert len({row["recommendation_id"] for row in rows}) == 3
 
 
 def test_readme_commands_run(store):

@@ -22,10 +22,6 @@ class Labelled(Named):
     label: str = Field(examples=["Artist"])
 
 
-class Written(BaseModel):
-    changed: bool = Field(description="False if the graph was already so")
-
-
 def sent(value: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(value), status, media_type="application/json")
 

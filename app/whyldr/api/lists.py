@@ -177,26 +177,26 @@ async def _send_list(
 ) -> Response:
     role = request.scope["role"]
     list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN, label is None)
-    if request.scope["is_large"] or is_slow(service, list_request):
+    if request.scope["is_large"] or _is_slow(service, list_request):
         return await run_in_threadpool(lambda: sent(_build_answer(service, list_request)))
     return sent(_build_answer(service, list_request))
 
 
-def is_slow(service: Service, request: ListRequest) -> bool:
+def _is_slow(service: Service, request: ListRequest) -> bool:
     """A short list takes less time than a switch of threads. Any other would delay the event loop."""
-    options = request.options
-    if (
-        request.kind in _SLOW_KINDS
-        or request.path
-        or (request.label and request.label != service.recommender.item_label)
-    ):
+    options, is_of_items = request.options, request.label in (None, service.recommender.item_label)
+    if request.kind in _SLOW_KINDS or request.path or not is_of_items or _has_slow_options(options):
         return True
+    return options.scenario is not None and _has_slow_options(service.scenarios.get_options(options.scenario))
+
+
+def _has_slow_options(options: ListOptions) -> bool:
     max_length = INLINE_REASON_COUNT if options.reason else INLINE_LIST_LENGTH
     return bool(options.explain or options.diversity or options.offset + options.n > max_length)
 
 
 def _build_answer(service: Service, request: ListRequest) -> Answer:
-    answer = service.recommender.answer(request)
+    answer = service.scenarios.answer(request)
     metrics.lists(answer["source"]).inc()
     if request.reveal and "task" in answer:
         add_browser_links(answer, service.database, service.recommender.schema)
