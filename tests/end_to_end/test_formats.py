@@ -11,7 +11,7 @@ import pytest
 from support.formats import check_lists, get_lists, restore_fixture
 from support.processes import approximate_scores
 from whyldr.errors import ConflictError
-from whyldr.model_files import format_1
+from whyldr.model_files import current_format, format_1
 
 DATA_NODES = """
 MATCH (n:User|Item|Tag|Annotation) RETURN labels(n)[0] AS label, properties(n) AS properties"""
@@ -112,6 +112,6 @@ def test_model_files_from_a_newer_release_are_refused(store):
     for index in store.home.glob("models/*/index.json"):
         index.write_text(json.dumps(json.loads(index.read_text()) | {"format": 99}))
     expected_files = list_model_files(store)
-    with pytest.raises(ConflictError, match=r"has format 99, .* reads 2\. Upgrade whyldr"):
+    with pytest.raises(ConflictError, match=rf"has format 99, .* reads {current_format.FORMAT}\. Upgrade whyldr"):
         store.run("recommend", "u0")
     assert list_model_files(store) == expected_files

@@ -1,4 +1,4 @@
-"""Opening a version's model. Files of an older format are migrated, and lost or damaged ones are rebuilt."""
+"""Opening a version's model. Files of format 1 are migrated, and lost or damaged ones are rebuilt."""
 
 import logging
 import shutil
@@ -57,12 +57,12 @@ def open_model(database: Database, settings: Settings, version: Version) -> Mode
 
 
 def load_current_model(database: Database, directory: Path, logs_damage: bool = False) -> Model | None:
-    """None if its files are lost, damaged, of an older format, or older than the change log reaches."""
+    """None if its files are lost, damaged, of format 1, or older than the change log reaches."""
     migrated_directory = directory / format_1.MIGRATED_DIRECTORY
     try:
         if migrated_directory.exists():
             directory = migrated_directory
-        if not directory.exists() or tree.read_format(directory, model_files.FORMAT) < model_files.FORMAT:
+        if not directory.exists() or _has_format_1(directory):
             return None
         model = model_files.load_model(directory)
     except (DamagedFilesError, NotFoundError) as error:
@@ -73,7 +73,7 @@ def load_current_model(database: Database, directory: Path, logs_damage: bool = 
 
 
 def _rebuild_model(database: Database, version: Version, directory: Path) -> None:
-    from whyldr.model.assembly import fit_model
+    from whyldr.model.assembly import fit_model  # these imports would slow every command that gives a list
     from whyldr.store.data import reads
 
     old_graph = _read_format_1_graph(database, directory)
@@ -90,10 +90,15 @@ def _rebuild_model(database: Database, version: Version, directory: Path) -> Non
         model_files.save_model(model, directory)
 
 
+def _has_format_1(directory: Path) -> bool:
+    """Raises DamagedFilesError, or ConflictError for a format newer than this release's."""
+    return tree.read_format(directory, model_files.FORMAT) == 1
+
+
 def _read_format_1_graph(database: Database, directory: Path) -> Graph | None:
     """Today's graph would give other lists than the one that the version was trained on."""
     try:
-        if (directory / format_1.MIGRATED_DIRECTORY).exists() or tree.read_format(directory, model_files.FORMAT) != 1:
+        if (directory / format_1.MIGRATED_DIRECTORY).exists() or not _has_format_1(directory):
             return None
     except DamagedFilesError:
         return None
