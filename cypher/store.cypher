@@ -61,13 +61,6 @@ MATCH (store:WhyldrStore) WHERE store.trimmed < $position SET store.trimmed = $p
 // name: trim
 MATCH (change:WhyldrChange) WHERE change.position <= $position WITH change LIMIT 5000 DELETE change RETURN count(*) AS gone;
 
-// name: record live write
-MATCH (store:WhyldrStore) SET store.live_writes = coalesce(store.live_writes, 0) + 1
-CREATE (:WhyldrWrite {number: store.live_writes, time: $time, digests: $digests});
-
-// name: read live writes
-MATCH (write:WhyldrWrite) WHERE write.number > $after AND write.time >= $time RETURN write.digests;
-
 // name: trim live writes
 // The hashes of deletions are kept for good.
 MATCH (write:WhyldrWrite) WHERE write.time < $time AND write.digests IS NOT NULL WITH write LIMIT 10000

@@ -210,9 +210,6 @@ class GraphOverlay(GraphView):
             case "delete nodes":
                 self._delete_nodes(name, [row for id in columns["id"] if (row := self.find_row(name, id)) is not None])
 
-    def publish_changes(self) -> set[int]:
-        return set[int]().union(*self.publish_batch().items.values())
-
     def publish_batch(self) -> PublishedChanges:
         """Makes the applied changes visible to queries."""
         self._apply_take_backs()

@@ -26,14 +26,14 @@ def migrate_store(database: Database) -> None:
 
     def run_step(transaction: Transaction, rows: Rows) -> bool:
         if is_outdated := bool(rows) and rows[0]["store"]["format"] < FORMAT:
-            run_migration_step(transaction, rows[0]["store"])
+            _run_migration_step(transaction, rows[0]["store"])
         return is_outdated
 
     while database.transact_locked(QUERIES["lock"], run_step):
         pass
 
 
-def run_migration_step(transaction: Transaction, record: dict[str, Any]) -> None:
+def _run_migration_step(transaction: Transaction, record: dict[str, Any]) -> None:
     """Call it under the store's lock until the format is `FORMAT`. Each step commits its own progress.
 
     The data of layout 1 is valid as it is. But its log lists the rows that were sent, where a null kept the stored

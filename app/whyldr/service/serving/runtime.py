@@ -122,7 +122,7 @@ class Service:
                 raise
 
     def _open_active_version(self) -> None:
-        if not self._is_store_prepared:
+        if not self._is_store_prepared or self._state.restored != self._restore_time:  # a restore may have been killed
             prepare_store(self.database, self.settings)
             self._is_store_prepared = True
         state = metadata.read_state(self.database)

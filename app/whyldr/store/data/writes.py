@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from whyldr.graph.changes import Change, Columns, select_rows
 from whyldr.metapath.cypher import quote
-from whyldr.schema.schema import NodeType, Schema
+from whyldr.schema.schema import NodeType
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import annotations, edge_writes, live_writes, node_writes
 from whyldr.store.data.statements import Writer
@@ -73,15 +73,6 @@ def move_user(transaction: Transaction, state: metadata.State, label: str, old_i
     if columns := node_writes.delete_nodes(writer, label, {"id": [old_id]}):
         applied.append(Change("delete nodes", label, columns))
     return Commit(_record_changes(writer, state, applied, ()), applied)
-
-
-def write(
-    database: Database, build_changes: Callable[[Schema], Sequence[Change]], *, is_load: bool = False
-) -> tuple[int, list[Change]]:
-    def apply(transaction: Transaction, state: metadata.State) -> tuple[int, list[Change]]:
-        return apply_changes(transaction, state, build_changes(state.require_schema()), is_load=is_load)[:2]
-
-    return metadata.run_locked(database, apply)
 
 
 def create_writer(transaction: Transaction, state: metadata.State, is_load: bool) -> Writer:

@@ -67,24 +67,12 @@ class WriteCounts:
 
 
 def read_state(database: Database) -> State:
-    rows = database.query(QUERIES["read"])
-    return run_locked(database, lambda _, migrated: migrated) if _needs_migration(rows) else _decode_state(rows)
+    return _decode_state(database.query(QUERIES["read"]))
 
 
 def run_locked(database: Database, work: Callable[[Transaction, State], Result]) -> Result:
-    """Waits until no other write is under way, and keeps them out until `work` is committed. Migrates first."""
-
-    def migrate_or_work(transaction: Transaction, rows: Rows) -> list[Result]:
-        if _needs_migration(rows):
-            from whyldr.store.migrations import run_migration_step  # it imports polars, which a list does not need
-
-            run_migration_step(transaction, rows[0]["store"])
-            return []
-        return [work(transaction, _decode_state(rows))]
-
-    while not (results := database.transact_locked(QUERIES["lock"], migrate_or_work)):
-        pass
-    return results[0]
+    """Waits until no other write is under way, and keeps them out until `work` is committed."""
+    return database.transact_locked(QUERIES["lock"], lambda transaction, rows: work(transaction, _decode_state(rows)))
 
 
 def create_store(database: Database) -> None:
@@ -193,16 +181,12 @@ def delete_metadata(database: Database) -> None:
 
 def is_outdated(database: Database) -> bool:
     """Whether the store has an older layout, which `migrations.migrate_store` converts."""
-    return _needs_migration(database.query(QUERIES["read"]))
+    return any(row["store"]["format"] < FORMAT for row in database.query(QUERIES["read"]))
 
 
 def _repeat_deletion(database: Database, query: str, **parameters: Any) -> None:
     while database.query(query, **parameters)[0]["gone"]:
         pass
-
-
-def _needs_migration(rows: Rows) -> bool:
-    return bool(rows) and rows[0]["store"]["format"] < FORMAT
 
 
 def _decode_state(rows: Rows) -> State:
@@ -215,6 +199,8 @@ def _decode_state(rows: Rows) -> State:
         )
     if "restoring" in node:
         raise ConflictError("A restore has not finished. If it was interrupted, run `whyldr db restore` again.")
+    if node["format"] < FORMAT:
+        raise ConflictError(f"This store has format {node['format']}. Run `whyldr status`, which migrates it.")
     values = {name: node[name] for name in State.__dataclass_fields__ if name in node}
     values["schema"] = node.get("schema") and decode_schema(node["schema"])
     return State(**values)
