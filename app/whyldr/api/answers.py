@@ -22,6 +22,11 @@ class Labelled(Named):
     label: str = Field(examples=["Artist"])
 
 
+class Written(BaseModel):
+    changed: bool = Field(description="False if the graph was already so")
+    skipped: int = Field(0, description="The rows that name an erased user. Left out where there are none.")
+
+
 def sent(value: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(value), status, media_type="application/json")
 
