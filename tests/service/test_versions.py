@@ -1,16 +1,25 @@
 """What trainings, weight saves and pruning preserve."""
 
+import re
+
 import pytest
 import whyldr
 from support.comparison import generate_events
 from support.processes import WORKED_EXAMPLE, wait_until
+from typer.testing import CliRunner
+from whyldr.cli.commands import app
 from whyldr.errors import ConflictError, InvalidError, NotFoundError
 from whyldr.service.jobs import trainer
 from whyldr.service.jobs.retraining import RETRAINING_REQUEST, is_retraining_due
 from whyldr.service.versions import registry, retention
 from whyldr.settings import Settings
 from whyldr.store.records import jobs, models
+from whyldr.tasks import VISIT
 
+IMPRESSION_DATASET = """
+types = { User = "U", Item = "R" }
+recommend = { target = "User-[SHOWN]-Item" }
+edges = [{ file = "shown.csv", relation = "SHOWN", from = "User:user", to = "Item:item" }]"""
 AGE_JOB = """
 MATCH (job:WhyldrJob {id: $id})
 SET job.heartbeat = timestamp() - 1000 * $age, job.created = timestamp() / 1000.0 - $age - $duration"""
@@ -72,6 +81,28 @@ def test_manual_weights_survive_a_schema_change(store):
     store.load(WORKED_EXAMPLE)
     assert list(store.json("train")["weights"].values()) == list(manual.values())
     assert registry.require_active(store.database).graph != schema
+
+
+def test_manual_visit_weights_are_served_and_kept_while_item_weights_are_learned(store):
+    store.load(generate_events(range(200)).write_csv())
+    assert re.search(r"NDCG@10 for visit: .* session kNN's 0\.\d+", store.run("train"))
+    learned = store.json("recommend", "--item", "i1")["items"]
+    doubled = {name: 2 * alpha for name, alpha in registry.require_active(store.database).get_weights(VISIT).items()}
+    registry.save_weights(store.database, doubled, task=VISIT)
+    assert store.json("recommend", "--item", "i1")["items"][0]["score"] == pytest.approx(2 * learned[0]["score"])
+
+    figures = store.json("train")["figures"]
+    assert "items" in figures and VISIT not in figures
+    assert registry.require_active(store.database).get_weights(VISIT) == doubled
+
+
+def test_status_and_train_report_a_target_that_holds_impressions(store):
+    (store.home / "shown.csv").write_text("user,item\nAnn,a\nAnn,b\nBo,b\nBo,c\n")
+    (store.home / "dataset.toml").write_text(IMPRESSION_DATASET)
+    store.run("load", store.home / "dataset.toml")
+    problem = store.json("status")["target_problem"]
+    assert "SHOWN" in problem and problem in store.run("status")
+    assert problem in CliRunner().invoke(app, ["train", "--preset", "h"], env=store.env).stderr
 
 
 def test_saved_model_is_fitted_on_the_stored_data(store, tmp_path):
@@ -165,6 +196,20 @@ def test_weight_saves_after_a_roll_back_keep_the_trained_version(trained):
     trained.run("train", WHYLDR_KEEP_VERSIONS="2")
     expected = [number for number, pruning in predictions.items() if not pruning.on_next_training]
     assert get_version_numbers(trained) == [6, *expected] == [6, 5, 1]
+
+
+def test_version_in_a_running_experiment_is_not_pruned(trained):
+    trained.run("scenarios", "set", "home")
+    trained.run("train")
+    variants = {"a": {}, "b": {"model": 1}}
+    with trained.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+        experiment = {"name": "old", "scenario": "home", "metric": "clicks", "variants": variants}
+        served.admin.post("/admin/experiments", json=experiment).raise_for_status()
+        trained.run("train", WHYLDR_KEEP_VERSIONS="1")
+        assert get_version_numbers(trained) == [3, 1]
+        served.admin.post("/admin/experiments/old/stop", json={}).raise_for_status()
+    retention.prune_versions(trained.database, Settings(home=trained.home, keep_versions=1))
+    assert get_version_numbers(trained) == [3]
 
 
 def test_pruning_deletes_the_files_of_every_ended_job_and_nothing_else(trained):
