@@ -1,10 +1,8 @@
-"""Model versions: what Neo4j records of each, and how long they are kept."""
+"""Model versions: what Neo4j records of each."""
 
 import json
-import shutil
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field, computed_field
@@ -13,15 +11,12 @@ from whyldr.errors import UnavailableError
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
 from whyldr.model_files.format_1 import upgrade_records
 from whyldr.schema.schema import Schema
-from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.records import metadata, models
 from whyldr.tasks import ITEMS
 
 NO_MODEL = "There is no model yet. Run `whyldr load`, then `whyldr train` or POST /admin/train."
-ORPHAN_AGE_SECONDS = 3_600  # a younger directory that no version names may belong to a running job
 WEIGHTS_SET = "weights set"
-RETRAIN = "retrain"
 _NODE_PROPERTIES = {"version", "activated", "deactivated", "outdated"}
 
 
@@ -122,41 +117,6 @@ def require_active(database: Database) -> Version:
     if version := get_active(database):
         return version
     raise UnavailableError(NO_MODEL)
-
-
-def prune_versions(database: Database, settings: Settings) -> None:
-    """Deletes expired versions, their files, and the part of the change log that only they needed."""
-    before = read_versions(database)
-    models.delete_models(database, select_expired(before, metadata.read_state(database).active, settings, time.time()))
-    if after := read_versions(database):
-        metadata.trim_log(database, min(version.position for version in after))
-    deletable_names = {version.files for version in before}
-    used_names = {version.files for version in after}
-    for directory in settings.models.glob("*/"):
-        with suppress(FileNotFoundError):  # another worker deleted it first
-            is_orphan = time.time() - directory.stat().st_mtime > ORPHAN_AGE_SECONDS
-            if directory.name not in used_names and (directory.name in deletable_names or is_orphan):
-                shutil.rmtree(directory)
-
-
-def select_expired(versions: list[Version], active_version: int | None, settings: Settings, now: float) -> list[int]:
-    """`versions` is newest first. The active and the newest trained version never expire.
-
-    The one last active is exempt from `keep_versions`, unless that is 1, which purges deleted data.
-    It is not exempt from `keep_days`, which bounds how long deleted data stays.
-    """
-    cutoff = now - settings.keep_days * 86_400
-    retained = {active_version, next((each.version for each in versions if each.cause != WEIGHTS_SET), None)}
-    inactive = (version for version in versions if version.version != active_version)
-    last_active = max(inactive, key=lambda version: version.deactivated, default=None)
-    if last_active and last_active.deactivated > max(cutoff, 0) and settings.keep_versions > 1:
-        retained.add(last_active.version)
-    return [
-        version.version
-        for index, version in enumerate(versions)
-        if version.version not in retained
-        and (index >= settings.keep_versions or (index and versions[index - 1].created < cutoff))
-    ]
 
 
 def _encode_version(version: Version) -> models.StoredModel:
