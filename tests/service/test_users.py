@@ -29,10 +29,10 @@ def test_export_has_every_event_post_and_incoming_edge(store):
     for link in user["relationships"]:
         links.setdefault(link["type"], []).append(link)
     assert user["properties"] == {"email": f"{USER}@example.org"} and "bo@" not in text
-    assert {type: len(each) for type, each in links.items()} == {"FRIEND": 2, "MADE": 1, "RATED": 300, "VIEWED": 1}
+    assert {type: len(group) for type, group in links.items()} == {"FRIEND": 2, "MADE": 1, "RATED": 300, "VIEWED": 1}
     assert links["VIEWED"][0]["properties"]["event_baskets"] == ["v1", "v2"]
     assert links["VIEWED"][0]["node"] == {"label": "Film", "id": "a", "name": "Alien"}
-    assert [each["node"]["id"] for each in links["MADE"][0]["relationships"]] == ["a", "gory", "space"]
+    assert [link["node"]["id"] for link in links["MADE"][0]["relationships"]] == ["a", "gory", "space"]
     with pytest.raises(NotFoundError, match="no User 'nobody'"):
         store.run("users", "export", "nobody")
 

@@ -177,7 +177,7 @@ def test_interrupted_migration_resumes(store, monkeypatch):
     # Layout 1 logged the rows as sent, where a null kept the stored value.
     columns = [{"source": [user], "target": ["a"], "weight": [None], "time": [None]} for user in ("ann", "gone", "bob")]
     entries = [
-        orjson.dumps([{"action": "edges", "name": "User-[INTERACTED]->Item", "columns": each}]) for each in columns
+        orjson.dumps([{"action": "edges", "name": "User-[INTERACTED]->Item", "columns": own}]) for own in columns
     ]
     store.database.query(
         """MATCH (s:WhyldrStore) SET s.format = 1, s.position = 3, s.schema = replace(s.schema, ',"timed":true', '')

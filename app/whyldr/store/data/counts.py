@@ -11,8 +11,8 @@ def count_elements(database: Database, schema: Schema) -> dict[str, dict[str, in
 
     def format_pattern(relation: Relation) -> str:
         # With one end unlabelled, Neo4j answers from its counters.
-        alone = sum((other.type, other.source) == (relation.type, relation.source) for other in schema.relations) == 1
-        target = "" if alone and not schema.existing else f":{quote(relation.target)}"
+        is_only = sum((other.type, other.source) == (relation.type, relation.source) for other in schema.relations) == 1
+        target = "" if is_only and not schema.existing else f":{quote(relation.target)}"
         return f"(:{quote(relation.source)})-[:{quote(relation.type)}]->({target})"
 
     return {

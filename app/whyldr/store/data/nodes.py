@@ -40,7 +40,7 @@ def read_node(database: Database, node_type: NodeType, id: str) -> dict[str, Any
 def read_relationships(database: Database, schema: Schema, node_type: NodeType, id: str) -> list[dict[str, Any]]:
     """Every relationship of a node, also of types that the schema lacks. A post comes with its resource and tags."""
     format_link = "[type({0}), startNode({0}) = {1}, properties({0}), labels({2}), properties({2}), {3}]".format
-    onward = f"[(other)-[arm]->(far) WHERE far <> n | {format_link('arm', 'other', 'far', '[]')}]"
+    onward = f"[(other)-[next_edge]->(far) WHERE far <> n | {format_link('next_edge', 'other', 'far', '[]')}]"
     onward = f"CASE WHEN any(label IN labels(other) WHERE label IN $post_labels) THEN {onward} ELSE [] END"
     text = f"""
         {format_lookup(node_type)} WITH n SKIP 0
@@ -87,10 +87,15 @@ def check_property_types(
                 )
 
 
+def convert_to_native(value: Any) -> Any:
+    """The driver's temporal types become Python's."""
+    return value.to_native() if hasattr(value, "to_native") else value
+
+
 def _sample_values(transaction: Transaction, node_type: NodeType, name: str) -> list[Any]:
     value = f"n.{quote(name)}"
     text = f"MATCH (n:{quote(node_type.label)}) WHERE {value} IS NOT NULL RETURN {value} LIMIT {TYPE_SAMPLE_SIZE}"
-    return [each.to_native() if hasattr(each, "to_native") else each for each in transaction.run(text).value()]
+    return list(map(convert_to_native, transaction.run(text).value()))
 
 
 def _find_commonest_type(values: Iterable[Any]) -> PropertyType | None:
@@ -105,7 +110,7 @@ def _convert_to_json(value: Any) -> Any:
     if isinstance(value, bool | int | float | str | None):
         return value
     if isinstance(value, dict):
-        return {name: _convert_to_json(each) for name, each in sorted(value.items())}
+        return {name: _convert_to_json(entry) for name, entry in sorted(value.items())}
     if hasattr(value, "iso_format"):
         return value.iso_format().replace(".000000000", "")
     return list(map(_convert_to_json, value)) if isinstance(value, list | tuple | bytes | bytearray) else str(value)

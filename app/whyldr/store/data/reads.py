@@ -20,6 +20,7 @@ from whyldr.metapath.path import Metapath, list_relations
 from whyldr.ownership import get_personal_labels
 from whyldr.schema.schema import NodeType, Relation, Schema
 from whyldr.store.connection.database import Database, Transaction
+from whyldr.store.data.nodes import convert_to_native
 from whyldr.store.data.relationships import (
     ARRAY_PROPERTIES,
     RELATIONSHIP_SCHEMA,
@@ -145,7 +146,7 @@ def _read_nodes(
     property_columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(order))
     for row, index in enumerate(order if property_lists else ()):
         for name, value in property_lists[index]:
-            property_columns[name][row] = value.to_native() if hasattr(value, "to_native") else value
+            property_columns[name][row] = convert_to_native(value)
     numbers_by_row = np.array(read_numbers, np.int64)[order]
     rows = np.argsort(numbers_by_row)
     table = NodeTable.encode((ids[i] for i in order), (names[i] for i in order), dict(sorted(property_columns.items())))
