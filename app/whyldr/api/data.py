@@ -29,10 +29,6 @@ router = APIRouter(tags=["Data"], dependencies=KEYED, responses=problems(400, 40
 _ROWS = Body(max_length=limits.BATCH_ROWS)
 
 
-class WrittenRows(Written):
-    skipped: int = Field(0, description="The rows that name an erased user. Left out where there are none.")
-
-
 class StoredNode(Labelled):
     properties: dict[str, Any] = Field(examples=[{"hidden": True}])
 
@@ -56,7 +52,7 @@ async def _write(
     return _build_answer(*await asyncio.wrap_future(result))
 
 
-@router.post("/events", response_model=WrittenRows)
+@router.post("/events", response_model=Written)
 @call_directly
 async def put_events(
     request: Request, body: Annotated[list[SiteEvent], FailFast(), _ROWS], service: Served
@@ -65,32 +61,32 @@ async def put_events(
     return await _write(service, partial(edits.put_events, body), len(body), partial(edits.add_event_types, body))
 
 
-@router.post("/annotations", response_model=WrittenRows)
+@router.post("/annotations", response_model=Written)
 async def put_annotations(posts: Annotated[list[TaggedPost], FailFast(), _ROWS], service: Served) -> Response:
     """Adds posts, and tags to those that exist. Users, items and tags are created as needed."""
     return await _write(service, partial(edits.put_annotations, posts, service.find_tag_id), len(posts))
 
 
-@router.delete("/annotations", response_model=WrittenRows)
+@router.delete("/annotations", response_model=Written)
 async def delete_annotations(posts: Annotated[list[Post], FailFast(), _ROWS], service: Served) -> Response:
     """Removes posts, with their tags."""
     return await _write(service, partial(edits.delete_annotations, posts), len(posts))
 
 
-@router.post("/edges", response_model=WrittenRows)
+@router.post("/edges", response_model=Written)
 @call_directly
 async def put_edges(request: Request, body: Annotated[list[Edge], FailFast(), _ROWS], service: Served) -> Response:
     """Adds events, ratings or links of any relation. Nodes are created as needed."""
     return await _write(service, partial(edits.put_edges, body), len(body))
 
 
-@router.delete("/edges", response_model=WrittenRows)
+@router.delete("/edges", response_model=Written)
 async def delete_edges(edges: Annotated[list[Pair], FailFast(), _ROWS], service: Served) -> Response:
     """Removes pairs, each with all its events."""
     return await _write(service, partial(edits.delete_edges, edges), len(edges))
 
 
-@router.put("/nodes", response_model=WrittenRows)
+@router.put("/nodes", response_model=Written)
 async def put_nodes(nodes: Annotated[list[BatchNode], FailFast(), _ROWS], service: Served) -> Response:
     """Sets the names and properties of many nodes, as from a stock feed. Nodes are created as needed."""
     return await _write(service, partial(edits.put_nodes, nodes), len(nodes))
@@ -105,13 +101,13 @@ def get_node(request: Request, label: Segment, id: Segment, service: Served) -> 
     return sent(read_node(service.database, node_type, node_type.clean_id(id)))
 
 
-@router.put("/nodes/{label}/{id:path}", response_model=WrittenRows)
+@router.put("/nodes/{label}/{id:path}", response_model=Written)
 async def put_node(label: Segment, id: Segment, node: Node, service: Served) -> Response:
     """Sets a node's name and properties, and creates the node if need be."""
     return await _write(service, partial(edits.put_node, label, id, node))
 
 
-@router.delete("/nodes/{label}/{id:path}", response_model=WrittenRows)
+@router.delete("/nodes/{label}/{id:path}", response_model=Written)
 async def delete_node(label: Segment, id: Segment, service: Served) -> Response:
     """Removes a node and its edges. A user or an item takes its annotations along, and a user stays erased."""
     state = await run_in_threadpool(metadata.read_state, service.database)
@@ -122,7 +118,7 @@ async def delete_node(label: Segment, id: Segment, service: Served) -> Response:
     return _build_answer(bool(commit.applied))
 
 
-@router.post("/users/{user:path}/merge", response_model=WrittenRows)
+@router.post("/users/{user:path}/merge", response_model=Written)
 def merge_users(user: Segment, body: UserMerge, service: Served) -> Response:
     """Moves another id's events and posts to the user, as at sign-in. Later events under that id follow them."""
     commit, is_erased = users.merge_users(service.database, service.settings, body.source, user)
@@ -136,7 +132,7 @@ def export_user(id: Segment, service: Served) -> Response:
     return sent(users.export_user(service.database, id))
 
 
-@router.delete("/admin/erasures/{id:path}", tags=["Admin"], response_model=WrittenRows, responses=problems(403))
+@router.delete("/admin/erasures/{id:path}", tags=["Admin"], response_model=Written, responses=problems(403))
 def lift_erasure(id: Segment, service: Served) -> Response:
     """Lets loads and requests write an erased user's rows again."""
     users.lift_erasure(service.database, service.settings, id)
