@@ -1,7 +1,6 @@
 """Admin routes for metapaths, weights, jobs, model versions and nodes."""
 
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -12,14 +11,15 @@ from whyldr.api.answers import problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.components import METHODS
 from whyldr.errors import InvalidError
+from whyldr.graph.overlay import GraphOverlay
 from whyldr.learning import presets
 from whyldr.lists.answers import Answer
-from whyldr.lists.options import Id, ListOptions
+from whyldr.lists.options import Id, Ids, ListOptions
 from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.metapath import parser
 from whyldr.model.records import Preset
 from whyldr.service.inspection import browser_links, schema_summary, status
-from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods, measure_metapath
+from whyldr.service.inspection.metapath_preview import check_methods, get_current_graph, measure_metapath
 from whyldr.service.jobs import background, trainer
 from whyldr.service.serving.requests import Body, Number, Text
 from whyldr.service.versions import comparison, registry, retention
@@ -33,6 +33,9 @@ router = APIRouter(
 )
 
 
+type EditableTask = Literal["items", "visit"]
+
+
 class NewMetapath(Body, frozen=True):
     path: Text = Field(examples=["UTUR"])
     method: Text | None = Field(None, description=f"One of {', '.join(METHODS)}. The path's ends decide by default.")
@@ -41,6 +44,7 @@ class NewMetapath(Body, frozen=True):
 
 class NewWeights(Body, frozen=True):
     weights: dict[str, Number] = Field(description="Components left out keep their α", examples=[{"popular:UR": 0.1}])
+    task: EditableTask = Field("items", description="The blend: of known users' lists, or of lists with `items`")
 
 
 class WeightsUpdate(NewWeights, frozen=True):
@@ -54,7 +58,8 @@ class WeightsUpdate(NewWeights, frozen=True):
 
 
 class WeightsPreview(NewWeights, ListOptions, frozen=True, strict=True):
-    user: Id
+    user: Id | None = None
+    items: Ids = Field([], description="What the person is looking at, oldest first")
 
 
 class NewTraining(Body, frozen=True):
@@ -81,13 +86,12 @@ def list_metapaths(service: Served) -> answers.Metapaths:
 @router.post("/metapaths", status_code=202)
 def add_metapath(body: NewMetapath, service: Served) -> answers.QueuedJob:
     """Checks the path at once; then a job builds its component and learns α again, except for manual weights."""
-    schema, model = (
-        metadata.read_state(service.database).require_schema(),
-        service.current.model if service.current else None,
-    )
-    return answers.QueuedJob(
-        job=service.submit_job(trainer.make_add_request(body.path, body.method, body.k, schema, model))
-    )
+    schema, current = metadata.read_state(service.database).require_schema(), service.current
+    request = trainer.make_add_request(body.path, body.method, body.k, schema, current.model if current else None)
+    if request.add and (component := request.add.get_component()).needs_times(schema):
+        # A load since the training may have added times, so the model's own graph cannot decide.
+        presets.check_component(component, _get_current_graph(service).base.copy())
+    return answers.QueuedJob(job=service.submit(request))
 
 
 @router.delete("/metapaths/{name:path}", status_code=202)
@@ -101,30 +105,39 @@ def remove_metapath(name: Segment, service: Served) -> answers.QueuedJob:
 @router.post("/preview/metapath")
 def preview_metapath(body: NewMetapath, service: Served) -> answers.MetapathPreview:
     """A path's Cypher, size, entropy and a few walks. Changes nothing."""
-    schema, name = metadata.read_state(service.database).require_schema(), None
+    schema, name, refusal = metadata.read_state(service.database).require_schema(), None, None
     path = parser.parse_metapath(presets.split_name(body.path)["path"], schema)
-    with suppress(InvalidError):
+    try:
         name = presets.parse_component(body.path, schema, body.method).name
-    graph = get_current_graph(service.database, service.current.graph if service.current else None)
-    facts = browser_links.compile_metapath(service.database, path, schema) | measure_metapath(graph, path)
-    facts["costly_methods"] = list_costly_methods(graph, path)
-    return answers.MetapathPreview(component=name, methods=presets.list_methods(path, schema), **facts)
+    except InvalidError as error:
+        refusal = str(error)
+    graph = _get_current_graph(service)
+    errors = check_methods(graph, body.path)
+    return answers.MetapathPreview(
+        component=name,
+        refusal=refusal,
+        methods=presets.list_methods(path, schema),
+        method_refusals={method: str(error) for method, error in errors.items()},
+        costly_methods=[method for method, error in errors.items() if "entries" in error.details],
+        **browser_links.compile_metapath(service.database, path, schema),
+        **measure_metapath(graph, path),
+    )
 
 
 @router.get("/weights")
-def get_weights(service: Served) -> answers.Weights:
-    """The stored α."""
+def get_weights(service: Served, task: EditableTask = "items") -> answers.Weights:
+    """The stored α of one blend."""
     version = registry.require_active(service.database)
-    return answers.Weights(model=version.version, weights=version.get_weights())
+    return answers.Weights(model=version.version, weights=version.get_weights(task))
 
 
 @router.put("/weights")
 def set_weights(body: WeightsUpdate, service: Served) -> answers.Weights:
     """Makes a new version with these α, and activates it. Later trainings keep them until they are cleared."""
-    version = registry.save_weights(service.database, body.weights, body.model)
+    version = registry.save_weights(service.database, body.weights, body.model, body.task)
     service.reload_model()
     retention.prune_versions(service.database, service.settings)
-    return answers.Weights(model=version.version, weights=version.get_weights())
+    return answers.Weights(model=version.version, weights=version.get_weights(body.task))
 
 
 @router.delete("/weights", status_code=202)
@@ -135,12 +148,9 @@ def clear_weights(service: Served) -> answers.QueuedJob:
 
 @router.post("/preview/weights", response_model=Answer)
 def preview_weights(body: WeightsPreview, service: Served) -> Response:
-    """A user's list under other α. Changes nothing."""
-    return sent(
-        service.recommender.replace_weights(body.weights).answer(
-            ListRequest(ListKind.ITEMS, body, body.user, reveal=True)
-        )
-    )
+    """A user's or a visitor's list under other α. Changes nothing."""
+    request = ListRequest(ListKind.ITEMS, body, body.user, body.items, reveal=True)
+    return sent(service.recommender.replace_weights(body.weights, body.task).answer(request))
 
 
 @router.post("/train", status_code=202)
@@ -175,7 +185,15 @@ def cancel_job(id: Segment, service: Served) -> answers.Job:
 @router.get("/models")
 def list_models(service: Served) -> answers.Versions:
     """The versions that are kept, newest first."""
-    return answers.Versions(**status.list_versions(service.database))
+    listing = status.list_versions(service.database)
+    prunings = retention.predict_pruning(service.database, service.settings)
+    # A version that was pruned between the two reads is left out.
+    kept_models = [
+        model | {"pruning": prunings[model["version"]]._asdict()}
+        for model in listing["models"]
+        if model["version"] in prunings
+    ]
+    return answers.Versions(**listing | {"models": kept_models})
 
 
 @router.post("/models/compare", status_code=202)
@@ -211,5 +229,15 @@ def search_nodes(
 def get_node(
     label: Segment, id: Segment, service: Served, n: Annotated[int, Query(ge=1, le=1000)] = 20
 ) -> answers.Profile:
-    """A node with its strongest neighbours by each relation: a user's history and top tags, say."""
-    return answers.Profile(**service.recommender.catalog.describe_neighbors(label, id, n))
+    """A node with its properties, and its strongest neighbours by each relation."""
+    catalog = service.recommender.catalog
+    row = catalog.require_row(label, id)
+    properties = catalog.get_properties(label, row, catalog.graph.get_property_types(label))
+    return answers.Profile(
+        **catalog.describe_neighbors(label, id, n),
+        properties={name: value for name, value in properties.items() if value is not None},
+    )
+
+
+def _get_current_graph(service: Served) -> GraphOverlay:
+    return get_current_graph(service.database, service.current.graph if service.current else None)

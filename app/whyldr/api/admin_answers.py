@@ -1,6 +1,6 @@
 """The response bodies of the admin routes."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -36,21 +36,29 @@ class Weights(BaseModel):
     weights: dict[str, float] = Field(examples=[{"walk:UTR": 0.3}])
 
 
+class Pruning(BaseModel):
+    on_next_training: bool = Field(description="One more activated training would delete the version")
+    expires: float | None = Field(description="When it is deleted if no other version is made; null for never")
+
+
 class Version(BaseModel):
     version: int
     created: float = Field(description="Seconds since 1970")
-    cause: str = Field(description="train, retrain (automatic), weights set, clear weights, add NAME or remove NAME")
+    cause: str = Field(description="train, retrain, weights set, clear weights, or add, remove or import NAME")
     based_on: int | None = Field(description="The version that was active when it was made")
     activated: bool = Field(description="It has been active at some time")
     rejection: str | None = Field(description="Why this automatic retraining was not activated")
     by_hand: bool = Field(description="An admin set its weights")
+    manual_tasks: list[str] = Field(description="The blends whose α an admin set")
+    pruning: Pruning
     preset: str
     seed: int
     budget: float
     added: list[str] = Field(description="Components that an admin added")
     removed: list[str]
     weights: dict[str, float]
-    figures: dict[str, ValidationMetrics] = Field(description="By task: items, new-items, repeat, tags, users")
+    blends: dict[str, dict[str, float]] = Field(description="By task, each component's α")
+    figures: dict[str, ValidationMetrics] = Field(description="By task: items, visit, new-items, repeat and others")
 
 
 class Versions(BaseModel):
@@ -62,7 +70,9 @@ class Versions(BaseModel):
 class MetapathPreview(BaseModel):
     path: str
     component: str | None = Field(description="What adding it would make; null if it cannot recommend")
+    refusal: str | None = Field(description="Why `component` is null")
     methods: list[str]
+    method_refusals: dict[str, str] = Field(description="For those of `methods` that cannot be added, the cause")
     costly_methods: list[str] = Field(description="Those of `methods` whose projection would exceed `entry_limit`")
     plan: list[str]
     cypher: str
@@ -87,6 +97,7 @@ class NeighborGroup(BaseModel):
 
 
 class Profile(Labelled):
+    properties: dict[str, Any]
     neighbours: list[NeighborGroup]
 
 

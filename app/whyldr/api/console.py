@@ -1,5 +1,7 @@
 """The console's files, and signing in to it."""
 
+import shlex
+import sys
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -11,6 +13,7 @@ from whyldr.api.access import Access, set_access
 from whyldr.api.answers import problem, problems, sent
 from whyldr.api.common import Served
 from whyldr.service.serving.requests import Body
+from whyldr.settings import Settings
 
 router = APIRouter(tags=["Console"])
 _FILES = StaticFiles(directory=Path(__file__).parent.parent / "console")
@@ -24,6 +27,21 @@ _HEADERS = {
 
 class Token(Body, frozen=True):
     token: str = Field(max_length=100)
+
+
+def format_command(settings: Settings) -> str:
+    """The shell command that runs whyldr on this service's home. The demo sets a home that the user's shell lacks."""
+    if not settings.demo:
+        return "whyldr"
+    home = str(settings.home.expanduser().absolute())
+    return f"WHYLDR_HOME={shlex.quote(home)} {shlex.quote(sys.executable)} -m whyldr"
+
+
+@router.get("/console/environment.json", include_in_schema=False)
+@set_access(Access.OPEN)
+async def get_environment(service: Served) -> Response:
+    """The sign-in page needs it too, so it takes no key. Only the demo, which listens on loopback, names a path."""
+    return sent({"command": format_command(service.settings), "demo": service.settings.demo})
 
 
 @router.get("/", include_in_schema=False)

@@ -10,8 +10,7 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.projection import count_walks, estimate_entry_count, get_entry_limit
 from whyldr.learning import presets
 from whyldr.learning.path_statistics import measure_path
-from whyldr.lists.catalog import Catalog
-from whyldr.metapath.parser import format_metapath
+from whyldr.metapath.parser import parse_metapath
 from whyldr.metapath.path import Metapath
 from whyldr.store.connection.database import Database
 from whyldr.store.data import reads
@@ -31,19 +30,21 @@ def get_current_graph(database: Database, served: GraphOverlay | None) -> GraphO
     return GraphOverlay(reads.read_graph(database))
 
 
-def list_costly_methods(graph: GraphOverlay, path: Metapath) -> list[str]:
-    """The methods for which adding `path` would be refused, as a projection exceeds the entry limit."""
-    base, schema, methods = graph.base.copy(), graph.schema, []
-    for method in presets.list_methods(path, schema):
+def check_methods(graph: GraphOverlay, text: str) -> dict[str, InvalidError]:
+    """By method, the error that adding `text` with that method would raise. `text` is a path or a component's name."""
+    base, schema, errors = graph.base.copy(), graph.schema, {}
+    settings = presets.split_name(text)
+    unprefixed_text = text.removeprefix(f"{settings.get('method')}:")
+    for method in presets.list_methods(parse_metapath(settings["path"], schema), schema):
         try:
-            presets.check_component(presets.parse_component(format_metapath(path, schema), schema, method), base)
+            presets.check_component(presets.parse_component(unprefixed_text, schema, method), base)
         except InvalidError as error:
-            methods += [method] * ("entries" in error.details)
-    return methods
+            errors[method] = error
+    return errors
 
 
 def measure_metapath(graph: GraphOverlay, path: Metapath) -> dict[str, Any]:
-    search, catalog, random = PathSearch(graph), Catalog(graph, {}), np.random.default_rng(0)
+    search, random = PathSearch(graph), np.random.default_rng(0)
     # Counted first, as a write can add nodes meanwhile.
     counts = {label: graph.count_nodes(label) for step in path for label in (step.start, step.end)}
     factors = [graph.get_step_rows(step, np.arange(counts[step.start]))[:, : counts[step.end]] for step in path]
@@ -51,11 +52,11 @@ def measure_metapath(graph: GraphOverlay, path: Metapath) -> dict[str, Any]:
     for start in random.permutation(np.flatnonzero(walk_counts))[: 20 * SAMPLE_WALK_COUNT].tolist():
         nodes = [(path[0].start, start)]
         for step in path:
-            if not len(onward := search.reach_nodes((nodes[-1][1],), (step,))[0]):
+            if not len(next_nodes := search.reach_nodes((nodes[-1][1],), (step,))[0]):
                 break
-            nodes.append((step.end, int(random.choice(onward))))
+            nodes.append((step.end, int(random.choice(next_nodes))))
         else:
-            samples.append([catalog.graph.describe_node(*node) for node in nodes])
+            samples.append([graph.describe_node(*node) for node in nodes])
         if len(samples) == SAMPLE_WALK_COUNT:
             break
     return {

@@ -37,6 +37,10 @@ def describe_schema(database: Database) -> dict[str, Any]:
             }
             for relation in schema.relations
         ],
+        "derived_relations": [
+            {"type": relation.type, "source": relation.source, "target": relation.target}
+            for relation in parser.get_derived_relations(schema).values()
+        ],
         "steps": [
             {"start": label, "end": step.end, "text": parser.format_step(step, schema)}
             for label in schema.labels

@@ -9,10 +9,15 @@ from whyldr.store.records import metadata
 
 
 def summarize_version(version: registry.Version) -> dict[str, Any]:
-    fields = version.model_dump(include={"version", "created", "cause", "based_on", "by_hand", "rejection", "figures"})
-    recipe = version.recipe.model_dump(mode="json", include={"preset", "seed", "budget", "removed"})
-    added = [record.name for record in version.recipe.added]
-    return fields | recipe | {"added": added, "activated": version.activated, "weights": version.get_weights()}
+    names = {"version", "created", "cause", "based_on", "by_hand", "manual_tasks", "rejection", "figures"}
+    return {
+        **version.model_dump(mode="json", include=names),
+        **version.recipe.model_dump(mode="json", include={"preset", "seed", "budget", "removed"}),
+        "added": [record.name for record in version.recipe.added],
+        "activated": version.activated,
+        "weights": version.get_weights(),
+        "blends": {task: version.get_weights(task) for task in dict.fromkeys(record.task for record in version.parts)},
+    }
 
 
 def list_versions(database: Database) -> dict[str, Any]:
