@@ -102,6 +102,15 @@ def test_a_typed_mistake_is_marked_in_place(page):
     expect(page.locator("mark")).to_have_text("X")
 
 
+def test_a_path_that_needs_times_is_refused_on_data_without_them(page, served):
+    assert served.admin.get("/admin/timeline").json()["relations"] == []
+    page.goto("/#/metapaths?path=UTR@30days")
+    expect(page.locator(".preview .notice")).to_contain_text("needs times")
+    expect(button(page, "Add to the model")).to_be_disabled()
+    response = served.admin.post("/admin/metapaths", json={"path": "UTR@30days"})
+    assert response.status_code == 422 and "needs times" in response.json()["detail"]
+
+
 def test_a_path_is_built_previewed_and_added(page, served):
     parts = served.admin.get("/admin/metapaths").json()["metapaths"]
     rejected = [part["reason"] for part in parts if part["task"] == "items" and not part["kept"]]
@@ -216,7 +225,6 @@ def test_an_empty_store_says_what_to_do_next(chromium, served, sample):
         page.refused = ["409"]
         expect(signed_in(page).get_by_text("whyldr load")).to_be_visible()
         sample.load(WORKED_EXAMPLE)
-        button(page, "Check again").click()
         button(page, "Train").click()
         expect(page.get_by_role("region", name="Profile")).to_contain_text("Carol", timeout=JOB_MS)
         page.get_by_role("link", name="Models").click()

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from support.console import JOB_MS, button, listed, names, pick, signed_in, watched
+from support.console import JOB_MS, button, get_region, get_tab, listed, names, open_view, pick, signed_in, watched
 from support.processes import API_KEY, wait_until
 from support.synthetic_movies import (
     DAY,
@@ -20,9 +20,8 @@ from support.synthetic_movies import (
     USER_COUNT,
     create_movie_store,
 )
-from whyldr.errors import ConflictError
-from whyldr.metapath.parser import parse_metapath
-from whyldr.service.inspection.metapath_preview import get_current_graph, list_costly_methods
+from whyldr.errors import ConflictError, InvalidError
+from whyldr.service.inspection.metapath_preview import check_methods, get_current_graph
 from whyldr.service.jobs import trainer
 from whyldr.service.versions import registry
 from whyldr.settings import Settings
@@ -57,12 +56,8 @@ def trained_version(sample, served):
     served.admin.post(f"/admin/models/{version.version}/activate").raise_for_status()
 
 
-def get_region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def get_tab(page, name):
-    return page.get_by_role("group", name="Lists").get_by_role("link", name=name)
+def get_weights(served, **params):
+    return served.admin.get("/admin/weights", params=params).json()["weights"]
 
 
 @pytest.mark.parametrize(
@@ -108,17 +103,43 @@ def test_long_history_is_paged(page, served):
     edges = [{"relation": "RATED", "from": "fan", "to": f"extra{n}", "weight": 4, "time": n + 1} for n in range(1003)]
     served.post("/edges", json=edges).raise_for_status()
     page.goto("/#/explore?id=fan")
-    button(page, "Show older events").click()
     rows = page.get_by_role("group", name="History").locator("li")
+    expect(rows).to_have_count(1000)
+    served.post("/edges", json=[{"relation": "RATED", "from": "fan", "to": "m1", "weight": 4}]).raise_for_status()
+    button(page, "Show older events").click()
     expect(rows).to_have_count(1003)
     expect(rows.last).to_contain_text("extra0")
     served.delete("/nodes/User/fan").raise_for_status()
 
 
+def test_history_cursor_gives_each_event_once_while_the_user_acts(served):
+    def rate_movie(index, time):
+        edge = {"relation": "RATED", "from": "pager", "to": f"m{index}", "weight": 4, "time": time}
+        served.post("/edges", json=[edge]).raise_for_status()
+
+    for index in range(7):
+        rate_movie(index, START_TIME + index // 3)
+    expected = served.admin.get("/admin/history/pager").json()["events"]
+    events, params = [], {"n": 2}
+    while params.get("cursor", True):
+        response = served.admin.get("/admin/history/pager", params=params).json()
+        events += response["events"]
+        params["cursor"] = response["next"]
+        rate_movie(10 + len(events), START_TIME + DAY)
+    served.delete("/nodes/User/pager").raise_for_status()
+    assert events == expected
+    refusal = served.admin.get("/admin/history/u0", params={"cursor": "nonsense"})
+    assert (refusal.status_code, refusal.json()["detail"][:7]) == (422, "cursor:")
+
+
 def test_history_needs_admin_key_and_known_ids(served):
     assert [client.get("/admin/history/u0").status_code for client in (served.anonymous, served.site)] == [401, 403]
     assert served.admin.get("/admin/history/nobody").status_code == 404
-    assert served.admin.get("/admin/history/u0", params={"item": "m30"}).json() == {"count": 0, "events": []}
+    assert served.admin.get("/admin/history/u0", params={"item": "m30"}).json() == {
+        "count": 0,
+        "events": [],
+        "next": None,
+    }
 
 
 def test_timeline_counts_events_in_calendar_buckets(served):
@@ -131,9 +152,22 @@ def test_timeline_counts_events_in_calendar_buckets(served):
                 "source": "User",
                 "target": "Movie",
                 "counts": ([USER_COUNT] + [0] * 23) * 11 + [USER_COUNT],
+                "earlier_count": 0,
+                "later_count": 0,
             }
         ],
     }
+
+
+def test_misdated_event_is_counted_beside_the_chart(page, served):
+    expected = served.admin.get("/admin/timeline").json()
+    edge = {"relation": "RATED", "from": "misdated", "to": "m1", "weight": 4, "time": 1}
+    served.post("/edges", json=[edge]).raise_for_status()
+    open_view(page, "Data")
+    expect(page.locator(".histogram")).to_contain_text("Not drawn: 1 much earlier event.")
+    timeline = served.admin.get("/admin/timeline").json()
+    served.delete("/nodes/User/misdated").raise_for_status()
+    assert timeline == expected | {"relations": [expected["relations"][0] | {"earlier_count": 1}]}
 
 
 def test_reason_is_shown_with_the_cited_event(page, served):
@@ -178,6 +212,7 @@ def test_playground_options_change_the_list_and_the_copied_request(page, served)
     for condition in conditions:
         page.get_by_label("Condition").fill(condition)
         button(page, "Add").click()
+        expect(page.get_by_label("Condition")).to_have_value("")
     page.get_by_label("Link filter").select_option("not_linked")
     page.get_by_placeholder("Add by").fill("comedy")
     page.get_by_role("option", name="Comedy").click()
@@ -207,6 +242,125 @@ def test_playground_error_clears_with_its_condition(page):
     button(page, "Remove yaer > 3").click()
     expect(listed(page)).to_have_count(10)
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_playground_refuses_a_bad_condition_and_keeps_its_list(page):
+    page.refused = ["422"]
+    page.goto("/#/playground?id=u0")
+    page.get_by_label("Condition").fill("yaer > 3")
+    button(page, "Add").click()
+    expect(get_region(page, "Options").get_by_role("alert")).to_contain_text("Did you mean 'year'?")
+    expect(page.get_by_label("Condition")).to_have_value("yaer > 3")
+    expect(listed(page)).to_have_count(10)
+    assert "where" not in page.url
+
+
+def test_playground_disables_the_controls_that_a_list_ignores(page):
+    page.goto("/#/playground?id=u0&exclude_seen=false")
+    expect(page.get_by_label("Items that the user has")).to_be_enabled()
+    expect(page.locator(".snippet")).to_contain_text("exclude_seen")
+    get_tab(page, "Trending").click()
+    expect(page.get_by_label("Items that the user has")).to_be_disabled()
+    expect(page.locator(".snippet")).not_to_contain_text("exclude_seen")
+
+
+def test_navigation_keeps_the_open_user(page):
+    pick(page, "u17")
+    expect(get_region(page, "Profile")).to_contain_text("u17")
+    open_view(page, "Playground")
+    expect(page.locator(".subject")).to_contain_text("User u17")
+    open_view(page, "Weights")
+    expect(get_region(page, "Preview")).to_contain_text("The list for user u17")
+
+
+def test_item_page_shows_properties_and_colors_its_components(page):
+    page.goto("/#/explore?label=Movie&id=m2")
+    expect(page.locator(".properties")).to_have_text(re.compile("year1982.*studioAcme|studioAcme.*year1982"))
+    expect(get_region(page, "Similar").locator(".legend .swatch:not(.colour-0)").first).to_be_visible()
+
+
+def test_trending_item_does_not_blame_the_history(page):
+    page.goto("/#/explore?id=u0&list=trending")
+    expect(page.locator(".why")).to_contain_text("This list ranks by what everyone takes")
+
+
+def test_chosen_items_panel_is_in_viewport_on_a_tablet(page):
+    page.set_viewport_size({"width": 900, "height": 700})
+    name = listed(page).last.inner_text()
+    listed(page).last.click()
+    expect(page.get_by_role("heading", name=f"Why {name}?")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(("path", "cause"), [("UTR@30day", "@30days"), ("knn:UTR", "The method 'knn' cannot score")])
+def test_metapath_that_cannot_be_added_shows_the_cause(page, path, cause):
+    page.goto(f"/#/metapaths?path={path}")
+    expect(get_region(page, "Preview").locator(".notice")).to_contain_text(cause)
+
+
+def test_derived_step_is_dashed_and_its_link_reaches_the_item(page, sample, served, trained_version):
+    served.finish(served.admin.post("/admin/metapaths", json={"path": "User-Movie-[NEAR]-Movie", "method": "walk"}))
+    weights = {name: float(name.startswith("walk:") and name.endswith("[NEAR]-Movie")) for name in get_weights(served)}
+    served.admin.put("/admin/weights", json={"weights": weights}).raise_for_status()
+    item = served.admin.get("/recommend/u0", params={"explain": True}).json()["items"][0]
+    page.goto("/#/explore?id=u0")
+    expect(page.locator(".edge.computed").first).to_have_text("near")
+    expect(page.locator(".edge:not(.computed)").first).to_have_text("rated")
+    walks = [row["walk"] for row in sample.database.query(parse_qs(urlsplit(item["browser"]).query)["arg"][0])]
+    witness_walks = [walk for walk in walks if walk[-1]["id"] == item["id"] and len(walk) == 5]
+    assert witness_walks and all(walk[1::2] == ["RATED"] * 2 and walk[2]["id"][0] == "u" for walk in witness_walks)
+
+
+def test_all_zero_weights_cannot_be_saved(page):
+    page.goto("/#/weights")
+    expect(listed(page)).to_have_count(10)
+    for weight_input in page.get_by_label("Exact α of").all():
+        weight_input.fill("0")
+    expect(get_region(page, "Preview")).to_contain_text("Every α is 0")
+    expect(button(page, "Save as a new version")).to_be_disabled()
+
+
+def test_visit_blend_is_previewed_and_saved(page, served, trained_version):
+    stored = get_weights(served, task="visit")
+    changes = {max(stored, key=stored.get): -2.0}
+    page.goto("/#/weights?item=m3")
+    page.get_by_role("group", name="Blends").get_by_role("link", name="Visits").click()
+    expect(listed(page)).to_have_text(before := names(served.post("/recommend", json={"items": ["m3"]})))
+    page.get_by_label(f"Exact α of {next(iter(changes))}", exact=True).fill("-2")
+    body = {"items": ["m3"], "task": "visit", "weights": changes}
+    expect(listed(page)).to_have_text(after := names(served.admin.post("/admin/preview/weights", json=body)))
+    button(page, "Save as a new version").click()
+    expect(page.get_by_text("Saved as version")).to_be_visible()
+    assert names(served.post("/recommend", json={"items": ["m3"]})) == after != before
+    assert get_weights(served, task="visit") == stored | changes
+    assert get_weights(served) == trained_version.get_weights()
+
+
+def test_manual_weights_show_no_preset_and_promise_no_learning(page, sample, served, trained_version):
+    kept_name, removed_name, *_ = trained_version.get_weights()
+    registry.save_weights(sample.database, {kept_name: 1})
+    page.goto("/#/metapaths")
+    questions = []
+    page.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
+    button(page, f"Remove {removed_name}").click()
+    expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_MS)
+    assert "keep their manual α" in questions[0]
+    open_view(page, "Models")
+    expect(page.get_by_label("Components to train")).to_be_disabled()
+    expect(page.locator("tr.chosen")).to_contain_text("Manual α")
+    expect(page.locator("tr.chosen")).not_to_contain_text(re.compile("Preset|Discovered|prune"))
+    components = page.locator(".version-components")
+    expect(components).to_contain_text(f"Removed by an admin: {removed_name}")
+    assert set(components.get_by_role("table", name="Known users").get_by_role("rowheader").all_inner_texts()) == set(
+        get_weights(served)
+    )
+    expect(page.locator(".pruning").first).to_contain_text("It will be pruned by")
+
+
+def test_open_page_follows_a_job_from_elsewhere(page, sample):
+    job_id = jobs.create_job(sample.database, "train")
+    expect(page.locator(".job")).to_contain_text("Waiting for its turn")
+    jobs.cancel_job(sample.database, job_id)
+    expect(page.locator(".job")).to_contain_text("Cancelled")
 
 
 def test_version_from_another_process_updates_badge_and_legend(page, sample, trained_version):
@@ -262,7 +416,8 @@ def test_component_link_previews_that_component(page, served, trained_version):
 def test_costly_method_gets_advice_before_add(page, sample, served):
     graph = get_current_graph(sample.database, None)
     with patch("whyldr.limits.PROJECTION_ENTRIES", 10):
-        costly_methods = list_costly_methods(graph, parse_metapath("URGR", graph.schema))
+        errors = check_methods(graph, "URGR")
+    costly_methods = [method for method, error in errors.items() if "entries" in error.details]
     assert "user-knn" in costly_methods and "walk" not in costly_methods
     preview = served.admin.post("/admin/preview/metapath", json={"path": "URGR"}).json()
     assert preview["costly_methods"] == []
@@ -289,7 +444,7 @@ def test_comparison_survives_reload(page, sample, served, trained_version):
     version = registry.save_weights(sample.database, {next(iter(trained_version.get_weights())): -5}).version
     page.goto("/#/models")
     expect(page.get_by_role("row", name=re.compile(f"^Version {version} "))).to_contain_text(
-        re.compile(f"Weights edited, from version {trained_version.version}.*Discovered metapaths.*manual α")
+        re.compile(f"Weights edited, from version {trained_version.version}.*Manual α")
     )
     page.get_by_label("Baseline").select_option(str(trained_version.version))
     button(page, "Compare").click()
@@ -327,10 +482,19 @@ def test_data_page_shows_events_counts_and_last_load(page, sample):
     expect(get_region(page, "Nodes").get_by_role("row", name="Genre").get_by_role("cell")).to_have_text("2")
     expect(get_region(page, "Edges").get_by_role("row", name="rated")).to_contain_text(str(rating_count))
     expect(get_region(page, "Last load")).to_contain_text(re.compile("dataset.toml.*ratings.csv: skipped"))
-    expect(get_region(page, "Last sync")).to_contain_text("No whyldr load --sync is recorded")
+    expect(get_region(page, "Last sync")).to_contain_text("None is recorded")
+
+    with pytest.raises(InvalidError) as refusal:
+        sample.load("no usable column\n1\n")
+    expect(page.get_by_role("alert")).to_contain_text(str(refusal.value).replace("`", ""))
+
+    tags_path = sample.home / "tags.csv"
+    tags_path.write_text("\n".join(tags_path.read_text().splitlines()[:-2]))
     sample.run("load", sample.home / "dataset.toml", "--sync")
-    page.reload()
     expect(get_region(page, "Last sync")).to_contain_text(re.compile("dataset.toml.*ratings.csv: skipped"))
+    deleted_cell = get_region(page, "Last sync").get_by_role("row", name="Annotation").first.get_by_role("cell").nth(2)
+    expect(deleted_cell).to_have_text("2")
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 @pytest.mark.parametrize("key", ["ключ", "“key”"])
@@ -448,9 +612,17 @@ def test_no_model_page_notices_training_elsewhere(chromium, served, sample):
     served.process.terminate()
     served.process.wait(60)
     sample.wipe()
-    sample.load("user,item,time\n" + "".join(f"u{n % 7},p{n % 5},{START_TIME + n * DAY}\n" for n in range(200)))
+    rows = [f"u{n % 7},p{n % 5},{START_TIME + n * DAY},1" for n in range(200)]
+    rows += [f"u0,p0,{START_TIME + 200 * DAY},1234", f"u0,p0,{START_TIME + 201 * DAY},-2"]
+    sample.load("\n".join(["user,item,time,quantity", *rows]))
     with sample.serving() as untrained, watched(chromium, untrained) as page:
         expect(signed_in(page).get_by_text("There is no model yet")).to_be_visible()
+        with (
+            patch.object(trainer.reads, "read_graph", side_effect=ConflictError("No graph.")),
+            pytest.raises(ConflictError),
+        ):
+            sample.run("train")
+        expect(get_region(page, "Failed jobs")).to_contain_text("No graph.")
         page.route(
             "**/admin/search?*",
             lambda route: wait_until(lambda: untrained.get("/readyz").is_success) and route.continue_(),
@@ -461,3 +633,7 @@ def test_no_model_page_notices_training_elsewhere(chromium, served, sample):
         expected = names(untrained.get(f"/recommend/{user}/repeat"))
         assert expected
         expect(get_region(page, "Repeat").locator(".ranking .name")).to_have_text(expected)
+        page.goto("/#/explore?id=u0")
+        details = page.get_by_role("group", name="History").locator(".note")
+        expect(details.nth(0)).to_have_text(re.compile(r"^\s*Returned ×2 "))
+        expect(details.nth(1)).to_contain_text("×1,234")

@@ -53,6 +53,18 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def get_region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def get_tab(page, name):
+    return page.get_by_role("group", name="Lists").get_by_role("link", name=name)
+
+
+def open_view(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+
+
 def listed(page):
     return page.locator(".ranking .name")
 

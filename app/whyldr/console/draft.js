@@ -1,13 +1,12 @@
 // Unsaved weights, kept in session storage so that they survive navigation and reloads.
 import { useState } from "./ui.js";
 
-const STORAGE_KEY = "whyldr-weights-draft";
-
-/** A draft is `{version, changes}`, or `{}`. */
-export function useWeightsDraft() {
-  const [draft, setDraft] = useState(() => JSON.parse(sessionStorage.getItem(STORAGE_KEY)) ?? {});
+/** The draft of one task's blend is `{version, changes}`, or `{}`. */
+export function useWeightsDraft(task) {
+  const storageKey = `whyldr-weights-draft-${task}`;
+  const [draft, setDraft] = useState(() => JSON.parse(sessionStorage.getItem(storageKey)) ?? {});
   function storeDraft(next) {
-    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(next));
+    sessionStorage.setItem(storageKey, JSON.stringify(next));
     setDraft(next);
   }
   return [draft, storeDraft];

@@ -32,5 +32,12 @@ export const getListTitle = (kind, { source = "personal" }) => (source === "pers
 export function getSourceNote(kind, { source = "personal" }) {
   if (source === "personal") return null;
   if (kind === "trending") return source === "popular" ? "The same for everyone. The data has no times." : "The same for everyone";
-  return `${capital(source)} items, as ${kind === "similar" ? "nothing links this one to others" : "there is no history to go on"}`;
+  return `${capital(source)} items, as ${kind === "similar" ? "nothing links this one to others" : "no event of this person leads to an item"}`;
 }
+
+export const getEmptyNote = (kind) =>
+  ({
+    repeat: "No item of this user is likely to be taken again.",
+    similar: "Nothing links this one to others.",
+    complementary: "No other item is taken with this one more often than by chance.",
+  })[kind] ?? "There is nothing to list. Try another, or load more data.";

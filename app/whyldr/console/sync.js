@@ -1,23 +1,49 @@
-// Keeps the page on the active model version, which another process can change at any time.
+// Keeps the page current: another process can load data, run a job or change the active version at any time.
 import { request, useLoad } from "./api.js";
 import { Store, useContext, useEffect } from "./ui.js";
 
 const POLL_INTERVAL_MS = 3000;
 const SWAP_RETRY_MS = 1000;
 
-const formatVersions = (active, models) => `${active ?? null}: ${models.map((model) => model.version).join()}`;
+export async function readActivity() {
+  const [versions, recentJobs, loads, scenarioListing] = await Promise.all([
+    ...["/admin/models", "/admin/jobs", "/admin/loads"].map((path) => request(path)),
+    // Scenarios need a model that opens. Models must work without one, so that an admin can roll back.
+    request("/admin/scenarios").catch((scenarioError) => ({ scenarios: [], scenarioError })),
+  ]);
+  return { versions, recentJobs, loads, ...scenarioListing };
+}
 
-/** Reloads `store` when a version is made, activated or deleted. A job that the page follows does that itself. */
-export function useVersionPolling(store, isFollowingJob) {
-  const known = store.data && formatVersions(store.data.active?.version, store.data.models);
+/** Reloads `store` when a load, a scenario, a job or a version changes. A job that the page follows reloads it as it ends. */
+export function useActivityPolling(store, isFollowingJob) {
+  const summarizeActivity = ({ versions, recentJobs, loads, scenarios }) =>
+    JSON.stringify([
+      loads,
+      scenarios,
+      isFollowingJob || [versions.active, versions.models.map((model) => model.version)],
+      isFollowingJob || recentJobs.map((job) => [job.id, job.state]),
+    ]);
+  const displayed = store.data && summarizeActivity(store.data);
   useEffect(() => {
-    if (!known || isFollowingJob) return undefined;
+    if (!displayed) return undefined;
     const timer = setInterval(async () => {
-      const current = !document.hidden && (await request("/admin/models").catch(() => null));
-      if (current && formatVersions(current.active, current.models) !== known) store.retry();
+      const current = !document.hidden && (await readActivity().catch(() => null));
+      if (current && summarizeActivity(current) !== displayed) store.retry();
     }, POLL_INTERVAL_MS);
     return () => clearInterval(timer);
-  }, [known, isFollowingJob]);
+  }, [displayed]);
+}
+
+/** `useLoad`, repeated while the page is visible. A repeat does not count as loading, so nothing flickers. */
+export function usePolling(load, keys) {
+  const key = JSON.stringify(keys);
+  const result = useLoad(async (signal) => ({ key, value: await load(signal) }), keys);
+  useEffect(() => {
+    if (result.loading || result.error) return undefined;
+    const timer = setInterval(() => document.hidden || result.retry(), POLL_INTERVAL_MS);
+    return () => clearInterval(timer);
+  }, [result.loading]);
+  return { ...result, data: result.data?.value, loading: result.loading && result.data?.key !== key };
 }
 
 /** `useLoad` for an answer with a `model`. It counts as loading until that is the version in the badge. */

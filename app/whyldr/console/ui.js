@@ -1,4 +1,5 @@
 // Preact with htm's templates, which keep every value as text, and the pieces that all views share.
+import { formatCommand } from "./environment.js";
 import htm from "./vendor/htm.js";
 import { createContext, h } from "./vendor/preact.js";
 
@@ -7,6 +8,9 @@ export const html = htm.bind(h);
 
 /** The schema, the model versions, the active one's parts, and ways to change them. */
 export const Store = createContext();
+
+/** The α by component of the blend on display, which decide the components' colours. */
+export const Palette = createContext();
 
 export const Card = ({ title, note, action, name = "", children }) => html`
   <section class="card ${name}" aria-label=${title}>
@@ -30,7 +34,8 @@ export const Stat = ({ label, value, note }) => html`
 `;
 
 /** The API's messages put commands between backticks. */
-export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? html`<code>${part}</code>` : part));
+export const withCode = (text) =>
+  text.split("`").map((part, place) => (place % 2 ? html`<code>${formatCommand(part)}</code>` : part));
 
 export const Problem = ({ error, retry }) => html`
   <div class="problem" role="alert">
@@ -42,6 +47,13 @@ export const Problem = ({ error, retry }) => html`
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 
 export const Notice = ({ children }) => html`<div class="notice" role="status">${children}</div>`;
+
+/** `choices` is a list of [value, title] pairs. */
+export const Select = ({ label, choices, onChange, ...attributes }) => html`
+  <select aria-label=${label} ...${attributes} onChange=${(event) => onChange(event.target.value)}>
+    ${choices.map(([value, title]) => html`<option value=${value}>${title}</option>`)}
+  </select>
+`;
 
 /** `tabs` maps each name to its title. */
 export const Tabs = ({ label, tabs, current, getAddress }) => html`
@@ -64,6 +76,6 @@ export const BrowserLink = ({ url }) =>
   html`
     <div class="browser-link">
       <a class="button" href=${url} target="_blank" rel="noreferrer">Open in Neo4j Browser</a>
-      <p class="note">Password: <code>whyldr db credentials</code></p>
+      <details><summary>Password</summary>${withCode("`whyldr db credentials`")}</details>
     </div>
   `;

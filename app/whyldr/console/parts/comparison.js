@@ -1,9 +1,8 @@
 // Scores two versions on the same held-out events. The result is read from the job list, so it survives a reload.
 import { useAction } from "../api.js";
-import { count, fixed } from "../format.js";
+import { count, fixed, formatShare } from "../format.js";
 import { Card, Empty, html, Problem, Store, useContext, useState } from "../ui.js";
 
-const formatShare = (share) => `${fixed(100 * share, 1)}%`;
 const formatAccuracy = (value) => fixed(value, 4);
 const METRICS = [
   ["ndcg", "NDCG@10", formatAccuracy],
@@ -14,8 +13,8 @@ const METRICS = [
 ];
 
 /** `chosen` is the first version, until another is selected. */
-export function Comparison({ chosen, recentJobs }) {
-  const { active, models, jobs } = useContext(Store);
+export function Comparison({ chosen }) {
+  const { active, models, jobs, recentJobs } = useContext(Store);
   const [selection, setSelection] = useState({});
   const numbers = models.map((model) => model.version);
   const findKept = (...candidates) => candidates.find((number) => numbers.includes(number));

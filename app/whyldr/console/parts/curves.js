@@ -7,7 +7,7 @@ const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [320, 56, 16, 16, 44];
 const NUMBERED = new Set([1, 2, 3, 5, 10]);
 
 /** Round values from 0 to just past the largest. */
-function ticks(values) {
+export function ticks(values) {
   const most = Math.max(...values, 0.001);
   const power = 10 ** Math.floor(Math.log10(most / 5));
   const step = [1, 2, 5, 10].map((each) => each * power).find((each) => most / each <= 5);

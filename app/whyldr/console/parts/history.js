@@ -1,6 +1,6 @@
 // A user's events, newest first, and the customer-facing reason that cites one of them.
 import { request, url, useLoad } from "../api.js";
-import { capital, compact, count, formatDate, formatTime, words } from "../format.js";
+import { capital, count, formatDate, formatNumber, formatTime, words } from "../format.js";
 import { html, Loaded, Store, useContext, useState } from "../ui.js";
 import { isAnnotation, nodeHref } from "./names.js";
 
@@ -15,9 +15,7 @@ export function History({ user }) {
     page.count > 0 &&
     html`
       <h3>History <span class="number">${count(page.count)}</span></h3>
-      <div class="events" role="group" aria-label="History" tabindex="0">
-        <${Page} user=${user} page=${page} offset=${0} />
-      </div>
+      <div class="events" role="group" aria-label="History" tabindex="0"><${Page} user=${user} page=${page} /></div>
     `;
   return html`<${Loaded} from=${firstPage}>${renderHistory}<//>`;
 }
@@ -26,27 +24,27 @@ const renderEvent = (event) => html`
   <li><a href=${nodeHref(event)}>${event.name}</a><p class="note"><${EventDetails} event=${event} /></p></li>
 `;
 
-function Page({ user, page, offset }) {
+function Page({ user, page }) {
   const [isContinued, setContinued] = useState(false);
-  const end = offset + page.events.length;
   const button = html`<button onClick=${() => setContinued(true)}>Show older events</button>`;
   return html`
     <ul>${page.events.map(renderEvent)}</ul>
-    ${end < page.count && (isContinued ? html`<${NextPage} user=${user} offset=${end} />` : button)}
+    ${page.next && (isContinued ? html`<${NextPage} user=${user} cursor=${page.next} />` : button)}
   `;
 }
 
-function NextPage({ user, offset }) {
-  const nextPage = useHistory(user, { n: PAGE_SIZE, offset });
-  return html`<${Loaded} from=${nextPage}>${(page) => html`<${Page} user=${user} page=${page} offset=${offset} />`}<//>`;
+function NextPage({ user, cursor }) {
+  const nextPage = useHistory(user, { n: PAGE_SIZE, cursor });
+  return html`<${Loaded} from=${nextPage}>${(page) => html`<${Page} user=${user} page=${page} />`}<//>`;
 }
 
 function EventDetails({ event: { relations, time, rating, weight, feedback } }) {
   const { schema } = useContext(Store);
   const isPost = schema.relations.some(({ type, target }) => type === relations[0] && isAnnotation(target, schema));
   const verb = isPost ? (schema.tag ? "tagged" : "posted") : relations.map(words).join(" › ");
+  const quantity = Math.abs(weight ?? 1);
   return html`
-    ${capital(verb)}${rating !== null && ` ★ ${rating}`}${weight !== null && weight !== 1 && ` ×${compact(weight)}`}
+    ${weight < 0 ? "Returned" : capital(verb)}${rating !== null && ` ★ ${rating}`}${quantity !== 1 && ` ×${formatNumber(quantity)}`}
     ${feedback === "disliked" && html`${" · "}<span class="disliked">dislike</span>`}
     ${time !== null && html`${" · "}<time title=${formatTime(time)}>${formatDate(time)}</time>`}
   `;

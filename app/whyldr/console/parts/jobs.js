@@ -1,21 +1,24 @@
 // Follows a training job across views, and says what it did to accuracy.
 import { request, url, useAction } from "../api.js";
 import { capital, fixed, signed } from "../format.js";
-import { html, Store, useContext, useEffect, useState, withCode } from "../ui.js";
+import { html, Store, useContext, useEffect, useRef, useState, withCode } from "../ui.js";
 
 const POLL_MS = 600;
 const unfinished = (job) => ["queued", "running"].includes(job?.state);
 
-export function useJobs(active, reload) {
+export function useJobs(active, recentJobs, reload) {
   const [job, setJob] = useState(null);
 
-  // A job may be running from before this page was opened.
-  const followNext = () =>
-    request("/admin/jobs").then(
-      (all) => all.some(unfinished) && setJob(all.findLast(unfinished)),
-      () => {},
-    );
-  useEffect(() => void followNext(), []);
+  // A job may have begun elsewhere, or before this page was opened. One that failed between two polls is shown too.
+  const newestId = useRef();
+  useEffect(() => {
+    if (!recentJobs) return;
+    const [newest] = recentJobs;
+    const isNewFailure = newestId.current !== undefined && newest?.id !== newestId.current && newest?.state === "failed";
+    newestId.current = newest?.id ?? null;
+    const next = recentJobs.findLast(unfinished) ?? (isNewFailure && newest);
+    if (next) setJob((shown) => (unfinished(shown) || shown?.id === next.id ? shown : next));
+  }, [recentJobs]);
 
   useEffect(() => {
     if (!unfinished(job)) return;
@@ -24,7 +27,7 @@ export function useJobs(active, reload) {
         error.status === 404 ? { state: "failed", error: error.message } : { progress: error.message };
       const now = await request(url`/admin/jobs/${job.id}`).catch(lost);
       setJob({ before: active, ...job, ...now });
-      if (now.state === "done") reload();
+      if (now.state && !unfinished(now)) reload();
     }, POLL_MS);
     return () => clearTimeout(timer);
   }, [job]);

@@ -1,7 +1,7 @@
 // How types, nodes and components look, the same in every view.
 import { spelled } from "../paths.js";
 import { href } from "../route.js";
-import { html, Store, useContext } from "../ui.js";
+import { html, Palette, Store, useContext } from "../ui.js";
 
 const COLOURS = 6;
 const METHODS = {
@@ -20,6 +20,13 @@ const METHODS = {
   similarity: "Item similarity",
   repeat: "Repeats",
   due: "Due again",
+  links: "Linked items",
+  match: "Matching attributes",
+  closeness: "Close in value",
+  "own-history": "Own history",
+  "session-knn": "Nearest visits",
+  "visit-count": "Number of visits",
+  "visit-trend": "Trend in visits",
 };
 
 export const methodTitle = (method) => METHODS[method] ?? method;
@@ -30,6 +37,8 @@ export function typeClass(label, schema) {
 }
 
 export const isAnnotation = (label, schema) => schema.types.some((type) => type.label === label && type.annotation);
+/** Annotations have no page, and nor have words, which are not stored. */
+export const hasPage = (label, schema) => schema.types.some((type) => type.label === label && !type.annotation);
 export const letterOf = (label, schema) => schema.types.find((type) => type.label === label)?.letter ?? label[0];
 export const nodeHref = ({ label, id }) => href("explore", { label, id });
 
@@ -40,7 +49,7 @@ export function Letter({ label }) {
 
 export function Chip({ node }) {
   const { schema } = useContext(Store);
-  const address = isAnnotation(node.label, schema) ? null : nodeHref(node);
+  const address = hasPage(node.label, schema) ? nodeHref(node) : null;
   return html`<a class="chip ${typeClass(node.label, schema)}" href=${address} title=${node.name}>${node.name}</a>`;
 }
 
@@ -50,19 +59,25 @@ export function leaders(weights) {
   return names.sort((a, b) => weights[b] - weights[a]).slice(0, COLOURS);
 }
 
-export const colourClass = (name, weights) => `colour-${leaders(weights).indexOf(name) + 1}`;
+/** Contributions that a list's options make, and no component. */
+export const ADJUSTMENTS = ["boost", "boost_by", "rotation"];
+
+export const colourClass = (name, weights) =>
+  `colour-${ADJUSTMENTS.includes(name) ? "adjustment" : leaders(weights).indexOf(name) + 1}`;
 
 export function Swatch({ name }) {
-  return html`<span class="swatch ${colourClass(name, useContext(Store).active.weights)}" />`;
+  return html`<span class="swatch ${colourClass(name, useContext(Palette))}" />`;
 }
 
 export function Component({ part }) {
   const { schema } = useContext(Store);
+  // Metapaths previews and adds components of the items' blend only.
+  const address = part.task === "items" ? href("metapaths", { path: part.path, component: part.name }) : null;
   return html`
     <div class="component">
       ${part.kept && html`<${Swatch} name=${part.name} />`}
       <div>
-        <a href=${href("metapaths", { path: part.path, component: part.name })} onClick=${() => scrollTo(0, 0)}>${part.name}</a>
+        <a href=${address} onClick=${() => scrollTo(0, 0)}>${part.name}</a>
         <p class="note">${methodTitle(part.method)} · ${spelled(part.path, schema)}</p>
       </div>
     </div>

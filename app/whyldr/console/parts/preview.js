@@ -2,7 +2,7 @@
 import { useAction } from "../api.js";
 import { compact, fixed, formatChoices } from "../format.js";
 import { spelled } from "../paths.js";
-import { BrowserLink, html, Notice, Problem, Stat, Store, useContext, useState } from "../ui.js";
+import { BrowserLink, html, Notice, Problem, Stat, Store, useContext, useState, withCode } from "../ui.js";
 import { Chip, methodTitle } from "./names.js";
 
 export function Preview({ found, stale }) {
@@ -30,11 +30,12 @@ export function Preview({ found, stale }) {
 }
 
 function Add({ found, stale }) {
-  const { schema, active, jobs } = useContext(Store);
+  const { active, jobs } = useContext(Store);
   const [method, setMethod] = useState(found.component?.split(":")[0]);
   const { run, busy, error } = useAction([method, active.version]);
   const isCostly = found.costly_methods.includes(method);
-  const alternatives = found.methods.filter((each) => !found.costly_methods.includes(each)).map(methodTitle);
+  const refusal = found.refusal ?? found.method_refusals[method];
+  const alternatives = found.methods.filter((each) => !found.costly_methods.includes(each) && !found.method_refusals[each]).map(methodTitle);
   const advice = alternatives.length ? `Choose ${formatChoices(alternatives)}, or` : "Try";
   // The component's name also holds the half-life and the feedback that were typed after the path.
   const path = found.path + (found.component?.match(/(@[\w.%]+)?(\/\w+)?$/)[0] ?? "");
@@ -42,7 +43,7 @@ function Add({ found, stale }) {
   const add = () => run(() => jobs.start("/admin/metapaths", { body: { path, method } }));
   return html`
     ${error && html`<${Problem} error=${error} />`}
-    ${!found.component && html`<p class="note">To recommend, start at ${schema.user} or ${schema.item}.</p>`}
+    ${refusal && !isCostly && html`<${Notice}><p>${withCode(refusal)}</p><//>`}
     ${
       isCostly &&
       html`<${Notice}>This path is too costly for ${methodTitle(method)}. ${advice} a shorter path.<//>`
@@ -54,7 +55,7 @@ function Add({ found, stale }) {
         <select aria-label="Method" value=${method} onChange=${(event) => setMethod(event.target.value)}>
           ${found.methods.map((each) => html`<option value=${each}>${methodTitle(each)}</option>`)}
         </select>
-        <button class="primary" disabled=${stale || busy || jobs.busy || present || isCostly} onClick=${add}>
+        <button class="primary" disabled=${stale || busy || jobs.busy || present || isCostly || Boolean(refusal)} onClick=${add}>
           ${present ? "In the model" : "Add to the model"}
         </button>
       `

@@ -3,6 +3,7 @@ import { capital, compact, count, words } from "../format.js";
 import { html, Store, useContext, useEffect, useRef } from "../ui.js";
 import { History } from "./history.js";
 import { Chip, isAnnotation, Letter, nodeHref } from "./names.js";
+import { Properties } from "./properties.js";
 
 const ROWS = 5;
 const chip = (node) => html`<${Chip} node=${node} />`;
@@ -44,6 +45,7 @@ export function Profile({ node }) {
         <${Letter} label=${node.label} />
         <div><h2>${node.name}</h2><p class="note">${node.label}${node.id !== node.name && ` · ${node.id}`}</p></div>
       </header>
+      <${Properties} values=${node.properties} />
       ${isUser && html`<${History} key=${node.id} user=${node.id} />`}
       ${node.neighbours.length ? groups.map(section) : html`<p class="note">Nothing links to it yet.</p>`}
     </section>

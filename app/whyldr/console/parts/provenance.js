@@ -1,5 +1,5 @@
 // How each version was made, and the trainings that made no active version.
-import { age, capital, formatTime } from "../format.js";
+import { age, capital, formatDate, formatTime } from "../format.js";
 import { href } from "../route.js";
 import { Card, html, Notice, Store, useContext, withCode } from "../ui.js";
 
@@ -14,16 +14,23 @@ const CAUSES = {
 export const describeCause = ({ cause, based_on: base }) =>
   (CAUSES[cause] ?? capital(cause)) + (base ? `, from version ${base}` : "");
 
-export const describeSettings = ({ preset, seed, added, removed, by_hand: isManual }) =>
+export const isManual = (model, task) => model.manual_tasks.includes(task);
+
+/** Manual α fix the components, so the stored preset has no effect on such a version. */
+export const describeSettings = (model) =>
   [
-    preset === "auto" ? "Discovered metapaths" : `Preset ${preset.toUpperCase()}`,
-    `seed ${seed}`,
-    added.length > 0 && `${added.length} added`,
-    removed.length > 0 && `${removed.length} removed`,
-    isManual && "manual α",
+    !isManual(model, "items") && (model.preset === "auto" ? "Discovered metapaths" : `Preset ${model.preset.toUpperCase()}`),
+    isManual(model, "items") && "Manual α, with its components kept",
+    isManual(model, "visit") && "manual α for visits",
+    `seed ${model.seed}`,
   ]
     .filter(Boolean)
     .join(" · ");
+
+export function describePruning({ pruning }) {
+  if (pruning.on_next_training) return "The next training prunes it.";
+  return pruning.expires && `It will be pruned by ${formatDate(pruning.expires)}.`;
+}
 
 export function RejectionNotice() {
   const { rejected } = useContext(Store);
@@ -45,8 +52,8 @@ const renderFailure = (job) => html`
   </li>
 `;
 
-export function FailedJobs({ recentJobs }) {
-  const failures = recentJobs.filter((job) => job.state === "failed").slice(0, SHOWN_FAILURE_COUNT);
+export function FailedJobs() {
+  const failures = useContext(Store).recentJobs.filter((job) => job.state === "failed").slice(0, SHOWN_FAILURE_COUNT);
   return (
     failures.length > 0 &&
     html`<${Card} title="Failed jobs" note="Newest first"><ul class="failures">${failures.map(renderFailure)}</ul><//>`

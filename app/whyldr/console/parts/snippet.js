@@ -1,15 +1,14 @@
 // The request behind a list, as curl or Python, with a button that copies it.
-import { formatCurl, formatPython } from "../snippets.js";
-import { Card, html, useRef, useState, withCode } from "../ui.js";
+import { formatCurl, formatPython, getServiceAddress, KEY_NOTE } from "../snippets.js";
+import { Card, html, Select, useRef, useState, withCode } from "../ui.js";
 
 const FORMATTERS = { curl: formatCurl, Python: formatPython };
-const NOTE = "Set `WHYLDR_API_KEY` to the API key, which `whyldr keys` prints.";
 
-export function Snippet({ path, query }) {
+export function Snippet({ title = "Request", path, query, children }) {
   const [language, setLanguage] = useState("curl");
   const [lastCopy, setLastCopy] = useState({});
   const block = useRef();
-  const code = FORMATTERS[language](new URL(`.${path}`, location.href).href, query);
+  const code = FORMATTERS[language](getServiceAddress(path), query);
 
   async function copyCode() {
     try {
@@ -22,11 +21,10 @@ export function Snippet({ path, query }) {
     }
   }
   return html`
-    <${Card} name="snippet" title="Request" note=${withCode(NOTE)}>
+    <${Card} name="snippet" title=${title} note=${withCode(KEY_NOTE)}>
+      ${children}
       <div class="row">
-        <select aria-label="Language" value=${language} onChange=${(event) => setLanguage(event.target.value)}>
-          ${Object.keys(FORMATTERS).map((name) => html`<option value=${name}>${name}</option>`)}
-        </select>
+        <${Select} label="Language" choices=${Object.keys(FORMATTERS).map((name) => [name, name])} value=${language} onChange=${setLanguage} />
         <button onClick=${copyCode}>Copy</button>
         <span class="note" role="status">${lastCopy.code === code && lastCopy.message}</span>
       </div>

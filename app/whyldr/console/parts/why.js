@@ -1,25 +1,28 @@
 // Why one item is in a list: its paths as a graph and as sentences, and what each component gave it.
 import { count, fixed, percent, signed, words } from "../format.js";
 import { usePhone } from "../route.js";
-import { BrowserLink, Card, Empty, html, Store, useContext, useState } from "../ui.js";
+import { BrowserLink, Card, Empty, html, Palette, Store, useContext, useState } from "../ui.js";
 import { Graph } from "./graph.js";
 import { Reason } from "./history.js";
-import { colourClass, isAnnotation, nodeHref, Swatch } from "./names.js";
+import { colourClass, hasPage, nodeHref, Swatch } from "./names.js";
 
-const NO_PATH = "No path leads here. An item can be listed for its popularity alone, until there is more to go on.";
+const NO_PATH = "No path leads here. The components below give it its score.";
+const NOT_PERSONAL = "No path leads here. This list ranks by what everyone takes, and not by one person's links.";
+const COMPUTED = "A dashed step is computed from events or names, and is no stored edge.";
 
-export function Why({ item, user }) {
-  const { schema, active } = useContext(Store);
+export function Why({ item, user, isPersonal }) {
+  const { schema } = useContext(Store);
+  const weights = useContext(Palette);
   const [lit, setLit] = useState(null);
   const paths = item.why.flatMap(({ component, paths }) => paths.map((path) => ({ ...path, component })));
   // A phone has room for one path at a time.
   const only = usePhone() ? (paths[lit] ?? paths[0]) : null;
-  const graph = only ? merged([only], null, schema, active.weights) : merged(paths, lit, schema, active.weights);
+  const graph = only ? merged([only], null, schema, weights) : merged(paths, lit, schema, weights);
   const sentence = (path, place) => {
     const [on, off] = [() => setLit(place), () => setLit(null)];
     const events = only ? { onFocus: on } : { onFocus: on, onMouseEnter: on, onBlur: off, onMouseLeave: off };
     return html`
-      <li tabindex="0" class=${colourClass(path.component, active.weights)} aria-current=${path === only} ...${events}>
+      <li tabindex="0" class=${colourClass(path.component, weights)} aria-current=${path === only} ...${events}>
         ${path.sentence} <span class="note">${path.component}</span>
       </li>
     `;
@@ -32,9 +35,10 @@ export function Why({ item, user }) {
         paths.length
           ? html`
             <${Graph} title="Paths to ${item.name}" ...${graph} options=${{ ranksep: 36 }} />
+            ${graph.edges.some((edge) => edge.isComputed) && html`<p class="note computed">${COMPUTED}</p>`}
             <ul class="sentences">${paths.map(sentence)}</ul>
           `
-          : html`<${Empty}>${NO_PATH}<//>`
+          : html`<${Empty}>${isPersonal ? NO_PATH : NOT_PERSONAL}<//>`
       }
       <${Contributions} item=${item} />
     <//>
@@ -58,17 +62,18 @@ function merged(paths, lit, schema, weights) {
       seen.push(same);
       return add(nodes, key, {
         ...node,
-        href: isAnnotation(node.label, schema) ? null : nodeHref(node),
+        href: hasPage(node.label, schema) ? nodeHref(node) : null,
         state: last ? "chosen" : "",
       });
     });
     path.links.forEach((link, place) => {
-      const edge = {
-        from: keys[place],
-        to: keys[place + 1],
-        text: caption(link, path.nodes.slice(place, place + 2), schema),
-      };
-      add(edges, JSON.stringify(edge), { ...edge, state: colourClass(path.component, weights) });
+      const ends = path.nodes.slice(place, place + 2);
+      const isComputed = schema.derived_relations.some(
+        ({ type, source, target }) => type === link.relations[0] && ends.every((end) => [source, target].includes(end.label)),
+      );
+      const edge = { from: keys[place], to: keys[place + 1], text: caption(link, ends, schema), isComputed };
+      const state = `${colourClass(path.component, weights)} ${isComputed ? "computed" : ""}`;
+      add(edges, JSON.stringify(edge), { ...edge, state });
     });
   });
   return { nodes: [...nodes.values()], edges: [...edges.values()] };
@@ -86,7 +91,7 @@ function caption({ relations, walks }, ends, schema) {
 }
 
 function Contributions({ item }) {
-  const { weights } = useContext(Store).active;
+  const weights = useContext(Palette);
   const most = Math.max(...item.why.map((reason) => Math.abs(reason.contribution)));
   const row = ({ component, contribution }) => html`
     <tr>

@@ -1,22 +1,27 @@
 // Data: events over time, counts by type and relation, and the last load and sync.
 import { request, useLoad } from "../api.js";
-import { age, count, formatTime, words } from "../format.js";
+import { count, formatCount, formatList, words } from "../format.js";
 import { Histogram } from "../parts/histogram.js";
+import { LoadNotices, LoadReport } from "../parts/loads.js";
 import { Letter } from "../parts/names.js";
-import { Card, Empty, Heading, html, Loaded, Notice, Store, useContext, withCode } from "../ui.js";
+import { Card, Empty, Heading, html, Loaded, Store, useContext, withCode } from "../ui.js";
+
+const formatRelation = ({ source, type, target }) => `${source} ${words(type)} ${target}`;
 
 export function Data() {
-  const { schema, active } = useContext(Store);
-  const timeline = useLoad((signal) => request("/admin/timeline", { signal }), [active.version]);
-  const loads = useLoad((signal) => request("/admin/loads", { signal }), [active.version]);
+  const { schema, active, loads } = useContext(Store);
+  const timeline = useLoad((signal) => request("/admin/timeline", { signal }), [active.version, loads]);
   const types = schema.types.map((type) => [html`<${Letter} label=${type.label} /> ${type.label}`, type.count]);
-  const relations = schema.relations.map((each) => [`${each.source} ${words(each.type)} ${each.target}`, each.count]);
+  const relations = schema.relations.map((relation) => [formatRelation(relation), relation.count]);
   return html`
     <${Heading} title="Data" note="What the graph holds, and how it was loaded." />
+    <${LoadNotices} />
     <div class="halves">
       <div class="stack">
         <${Card} title="Events over time" note="By relation, in UTC"><${Loaded} from=${timeline}>${renderTimeline}<//><//>
-        <${Loaded} from=${loads}>${renderLoads}<//>
+        <${LoadReport} title="Last load" report=${loads.load} />
+        <${LoadReport} title="Last sync" report=${loads.sync} />
+        ${loads.refusal && html`<${LoadReport} title="Last refused load" report=${loads.refusal} />`}
       </div>
       <div class="stack">
         <${Counts} title="Nodes" note="By type" rows=${types} />
@@ -28,14 +33,21 @@ export function Data() {
 
 const renderTimeline = ({ unit, starts, relations }) =>
   relations.length > 0
-    ? relations.map((relation) => html`<${Histogram} relation=${relation} starts=${starts} unit=${unit} />`)
+    ? relations.map((relation) => renderRelation(relation, starts, unit))
     : html`<${Empty}>${withCode("No event has a time. Load a `time` column, then retrain.")}<//>`;
 
-const renderLoads = ({ load, sync, unfinished }) => html`
-  ${unfinished.map((source) => html`<${Notice}>The load of ${source} has not finished.<//>`)}
-  <${LoadReport} title="Last load" report=${load} command="whyldr load" />
-  <${LoadReport} title="Last sync" report=${sync} command="whyldr load --sync" />
-`;
+function renderRelation(relation, starts, unit) {
+  const { counts, earlier_count: earlierCount, later_count: laterCount } = relation;
+  const total = counts.reduce((sum, value) => sum + value, earlierCount + laterCount);
+  const outliers = Object.entries({ earlier: earlierCount, later: laterCount })
+    .filter(([, value]) => value > 0)
+    .map(([side, value]) => formatCount(value, `much ${side} event`));
+  return html`
+    <${Histogram} title=${formatRelation(relation)} note="${count(total)} with a time" values=${counts} starts=${starts} unit=${unit}>
+      ${outliers.length > 0 && html`<p class="note">Not drawn: ${formatList(outliers)}.</p>`}
+    <//>
+  `;
+}
 
 const Counts = ({ title, note, rows }) => html`
   <${Card} title=${title} note=${note}>
@@ -46,15 +58,3 @@ const Counts = ({ title, note, rows }) => html`
     </table>
   <//>
 `;
-
-function LoadReport({ title, report, command }) {
-  if (!report) return html`<${Card} title=${title} note=${withCode(`No \`${command}\` is recorded.`)} />`;
-  return html`
-    <${Card} name="load-report" title=${title} note="${formatTime(report.finished)} · ${age(report.finished)}">
-      <p>${count(report.row_count)} rows from <code>${report.source}</code></p>
-      <h3>How it was read, and what was skipped</h3>
-      <ul>${report.notes.map((note) => html`<li>${withCode(note)}</li>`)}</ul>
-      ${report.notes.length === 0 && html`<p class="note">Nothing was skipped.</p>`}
-    <//>
-  `;
-}

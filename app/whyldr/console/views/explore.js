@@ -1,11 +1,11 @@
 // Explore: a node or a visitor, their list, and why each item is in it.
 import { request, url } from "../api.js";
 import { formatChoices } from "../format.js";
-import { getListPath, getListTitle, getListTitles, getSourceNote } from "../lists.js";
+import { getEmptyNote, getListPath, getListTitle, getListTitles, getSourceNote } from "../lists.js";
 import { nodeHref } from "../parts/names.js";
 import { NodePick } from "../parts/picks.js";
 import { Profile } from "../parts/profile.js";
-import { Ranking } from "../parts/ranking.js";
+import { ListPalette, Ranking } from "../parts/ranking.js";
 import { orFirst, Search } from "../parts/search.js";
 import { Why } from "../parts/why.js";
 import { spelled } from "../paths.js";
@@ -105,16 +105,17 @@ function Explained({ kind, answer, chosen, link, children }) {
   const isMissing = chosen && !items.some((each) => each.id === chosen);
   // On a narrow screen the reasons are below the list, out of sight.
   const reveal = () => phone && document.querySelector(".why")?.scrollIntoView();
-  return html`
+  const isPersonal = answer.source === "personal";
+  return html`<${ListPalette} answer=${answer}>
     <${Card} name="list" title=${getListTitle(kind, answer)} note=${note}>
       ${children}
       ${isMissing && html`<${Notice}>The link names ${schema.item} “${chosen}”, which is not in this list now.<//>`}
       ${
         items.length
           ? html`<${Ranking} items=${items} chosen=${item} link=${link} onChoose=${reveal} />`
-          : html`<${Empty}>${withCode(answer.refusal ?? "There is nothing to list. Try another, or load more data.")}<//>`
+          : html`<${Empty}>${withCode(answer.refusal ?? getEmptyNote(kind))}<//>`
       }
     <//>
-    ${item && html`<${Why} key=${item.id} item=${item} user=${answer.user} />`}
-  `;
+    ${item && html`<${Why} key=${item.id} item=${item} user=${answer.user} isPersonal=${isPersonal} />`}
+  <//>`;
 }

@@ -4,6 +4,7 @@ import { capital, fixed, signed } from "../format.js";
 import { Builder } from "../parts/builder.js";
 import { Component } from "../parts/names.js";
 import { Preview } from "../parts/preview.js";
+import { isManual } from "../parts/provenance.js";
 import { stops } from "../paths.js";
 import { Card, Empty, Heading, html, Loaded, Problem, Store, useContext } from "../ui.js";
 
@@ -66,10 +67,11 @@ const Table = ({ parts, last, cells }) => html`
 `;
 
 function Kept({ parts }) {
-  const { jobs } = useContext(Store);
+  const { active, jobs } = useContext(Store);
+  const effect = isManual(active, "items") ? "? The other components keep their manual α." : " and learn α again?";
   const { run, busy, error } = useAction([parts.map((part) => part.name), jobs.job?.id]);
   const remove = (name) =>
-    confirm(`Remove ${name} and learn α again? You can roll back under Models.`) &&
+    confirm(`Remove ${name}${effect} You can roll back under Models.`) &&
     run(() => jobs.start(url`/admin/metapaths/${name}`, { method: "DELETE" }));
   const cells = ({ name, alpha }) => html`
     <td class="number">${signed(alpha)}</td>

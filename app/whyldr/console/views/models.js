@@ -1,9 +1,10 @@
 // Models: the versions and their accuracy, retraining, and rolling back.
-import { request, url, useAction, useLoad } from "../api.js";
+import { request, url, useAction } from "../api.js";
 import { age, count, fixed } from "../format.js";
 import { Comparison } from "../parts/comparison.js";
+import { Components } from "../parts/components.js";
 import { Curves } from "../parts/curves.js";
-import { describeCause, describeSettings, FailedJobs, RejectionNotice } from "../parts/provenance.js";
+import { describeCause, describePruning, describeSettings, FailedJobs, isManual, RejectionNotice } from "../parts/provenance.js";
 import { href } from "../route.js";
 import { Card, Empty, Heading, html, Notice, Problem, Stat, Store, useContext, useEffect, useState } from "../ui.js";
 
@@ -15,8 +16,7 @@ export function Models({ params }) {
   const { run, busy, error } = useAction([preset, active.version, jobs.job?.id]);
   useEffect(() => setPreset(undefined), [active.version]);
   const chosen = models.find((model) => String(model.version) === params.get("version")) ?? active;
-  const jobList = useLoad((signal) => request("/admin/jobs", { signal }), [jobs.job?.id, jobs.busy, models[0].version]);
-  const recentJobs = jobList.data ?? [];
+  const keepsComponents = isManual(active, "items");
   const isMissing = params.has("version") && params.get("version") !== String(chosen.version);
   const train = () => run(() => jobs.start("/admin/train", { body: { preset } }));
   const activate = (version) =>
@@ -32,6 +32,7 @@ export function Models({ params }) {
           ${describeCause(model)} · ${age(model.created)}
         </p>
         <p class="note">${describeSettings(model)}</p>
+        ${describePruning(model) && html`<p class="note pruning">${describePruning(model)}</p>`}
         ${model.rejection && !model.activated && html`<p class="note rejection">Held back. ${model.rejection}</p>`}
       </th>
       <td class="number wide">${Object.keys(model.weights).length}</td>
@@ -50,9 +51,11 @@ export function Models({ params }) {
   return html`
     <${Heading} title="Models" note="Each training or change of weights makes a version that you can return to.">
       <select
-        aria-label="Components to train" value=${preset ?? active.preset}
+        aria-label="Components to train" value=${keepsComponents ? "" : (preset ?? active.preset)}
+        disabled=${keepsComponents} title=${keepsComponents ? "Clear the manual weights, under Weights, to choose." : null}
         onChange=${(event) => setPreset(event.target.value)}
       >
+        ${keepsComponents && html`<option value="">Those with manual α</option>`}
         ${Object.entries(PRESETS).map(([name, title]) => html`<option value=${name}>${title}</option>`)}
       </select>
       <button class="primary" disabled=${busy || jobs.busy} onClick=${train}>Retrain</button>
@@ -62,7 +65,7 @@ export function Models({ params }) {
     <${RejectionNotice} />
     <div class="halves models">
       <div class="stack">
-        <${Card} title="Versions" note="Choose one to see its figures.">
+        <${Card} title="Versions" note="Choose one to see its figures and components.">
           <table>
             <thead>
               <tr><th>Version</th><th class="number wide">Components</th><th class="number">NDCG@10</th><td /></tr>
@@ -70,10 +73,10 @@ export function Models({ params }) {
             <tbody>${models.map(row)}</tbody>
           </table>
         <//>
-        <${Comparison} key=${chosen.version} chosen=${chosen} recentJobs=${recentJobs} />
-        <${FailedJobs} recentJobs=${recentJobs} />
+        <${Comparison} key=${chosen.version} chosen=${chosen} />
+        <${FailedJobs} />
       </div>
-      <${Figures} model=${chosen} />
+      <div class="stack"><${Figures} model=${chosen} /><${Components} model=${chosen} /></div>
     </div>
   `;
 }
@@ -83,7 +86,7 @@ function Figures({ model }) {
   const { active, models } = useContext(Store);
   const [title, figures] = [`Accuracy of version ${model.version}`, model.figures.items];
   if (!figures) {
-    const why = model.by_hand
+    const why = isManual(model, "items")
       ? "Its weights were set by hand, so nothing measured them. Clear them under Weights to learn α again."
       : "There was too little data to hold any out. Load more, then retrain.";
     return html`<${Card} title=${title}><${Empty}>${why}<//><//>`;

@@ -2,26 +2,36 @@
 import { request, useAction } from "../api.js";
 import { useWeightsDraft } from "../draft.js";
 import { capital, fixed, formatDecimal } from "../format.js";
+import { BLEND_TITLES } from "../parts/components.js";
 import { Component } from "../parts/names.js";
-import { Meter, Ranking } from "../parts/ranking.js";
+import { NodePick } from "../parts/picks.js";
+import { ListPalette, Meter, Move, Ranking } from "../parts/ranking.js";
 import { orFirst, Search } from "../parts/search.js";
 import { go, href } from "../route.js";
 import { useList } from "../sync.js";
-import { Card, Heading, html, Loaded, Notice, Problem, Store, useContext, useState } from "../ui.js";
+import { Card, Empty, Heading, html, Loaded, Notice, Palette, Problem, Store, Tabs, useContext, useState } from "../ui.js";
 
 const SLIDING_MS = 60;
 
 export function Weights({ params }) {
-  const { active, parts, jobs, reload } = useContext(Store);
-  const [draft, setDraft] = useWeightsDraft();
+  const { active } = useContext(Store);
+  const task = params.get("task") === "visit" && active.blends.visit ? "visit" : "items";
+  return html`<${Palette.Provider} value=${active.blends[task]}><${Blend} key=${task} task=${task} params=${params} /><//>`;
+}
+
+function Blend({ task, params }) {
+  const { active, allParts, jobs, reload } = useContext(Store);
+  const weights = active.blends[task];
+  const [draft, setDraft] = useWeightsDraft(task);
   const [saved, setSaved] = useState(null);
   const { run, busy, error } = useAction([draft, jobs.job?.id]);
   // Changes belong to the version that they were made on.
   const changes = draft.version === active.version ? draft.changes : {};
   const setChanges = (changes) => setDraft({ version: active.version, changes });
-  const changed = Object.keys(changes).some((name) => changes[name] !== active.weights[name]);
+  const changed = Object.keys(changes).some((name) => changes[name] !== weights[name]);
+  const isAllZero = Object.values({ ...weights, ...changes }).every((alpha) => alpha === 0);
 
-  const kept = parts.filter((part) => part.kept).sort((a, b) => b.alpha - a.alpha);
+  const kept = allParts.filter((part) => part.kept && part.task === task).sort((a, b) => b.alpha - a.alpha);
   const reach = Math.ceil(20 * Math.max(...kept.map((part) => Math.abs(part.alpha)))) / 10;
   const bestAlone = Math.max(...kept.map((part) => part.alone ?? 0));
   const row = (part) => html`
@@ -31,7 +41,7 @@ export function Weights({ params }) {
     />
   `;
   async function save() {
-    const body = { weights: changes, model: active.version };
+    const body = { weights: changes, task, model: active.version };
     try {
       setSaved((await request("/admin/weights", { method: "PUT", body })).model);
     } catch (error) {
@@ -43,14 +53,14 @@ export function Weights({ params }) {
   }
   const staleChanges = Object.entries(draft.version === active.version || busy ? {} : (draft.changes ?? {}));
   const applyStaleChanges = () =>
-    setChanges(Object.fromEntries(staleChanges.filter(([name]) => name in active.weights)));
+    setChanges(Object.fromEntries(staleChanges.filter(([name]) => name in weights)));
   const clearWeights = () => run(() => jobs.start("/admin/weights", { method: "DELETE" }));
   return html`
     <${Heading} title="Weights" note="α is how much the hybrid trusts each component. Nothing changes until you save.">
       <span class="note" role="status">${saved === active.version && !changed && `Saved as version ${saved}.`}</span>
       ${active.by_hand && html`<button disabled=${busy || jobs.busy} onClick=${clearWeights}>Clear manual weights</button>`}
       <button disabled=${!changed} onClick=${() => setChanges({})}>Reset</button>
-      <button class="primary" disabled=${!changed || busy} onClick=${() => run(save)}>Save as a new version</button>
+      <button class="primary" disabled=${!changed || busy || isAllZero} onClick=${() => run(save)}>Save as a new version</button>
     <//>
     ${error && html`<${Problem} error=${error} />`}
     ${
@@ -65,12 +75,19 @@ export function Weights({ params }) {
     }
     <div class="weights">
       <section class="card" aria-label="Components">
+        ${
+          active.blends.visit &&
+          html`<${Tabs}
+            label="Blends" tabs=${BLEND_TITLES} current=${task}
+            getAddress=${(name) => href("weights", { task: name, user: params.get("user"), item: params.getAll("item") })}
+          />`
+        }
         <div class="weight titles" aria-hidden="true">
           <span>Component</span><span class="alone">NDCG@10 alone</span><span class="wide">α</span>
         </div>
         ${kept.map(row)}
       </section>
-      <${Trial} user=${params.get("user")} changes=${changes} />
+      <${Trial} task=${task} params=${params} changes=${changes} isAllZero=${isAllZero} />
     </div>
   `;
 }
@@ -100,38 +117,56 @@ function Weight({ part, value, set, reach, bestAlone }) {
   `;
 }
 
-/** One user's list under the changed α, marked against their list under the stored α. */
-function Trial({ user, changes }) {
+/** One user's list, or one visitor's, under the changed α, marked against their list under the stored α. */
+function Trial({ task, params, changes, isAllZero }) {
   const { schema } = useContext(Store);
-  const preview = async (weights, options, signal) =>
-    request("/admin/preview/weights", {
-      body: { user: await orFirst(schema.user, user, signal), weights, ...options },
-      signal,
-    });
-  const before = useList((signal) => preview({}, { n: 100 }, signal), [user]);
-  const after = useList((signal) => preview(changes, { explain: true }, signal), [user, changes], SLIDING_MS);
+  const [isVisit, user, items] = [task === "visit", params.get("user"), params.getAll("item")];
+  async function preview(weights, options, signal) {
+    const subject = isVisit
+      ? { items: items.length ? items : [await orFirst(schema.item, null, signal)] }
+      : { user: await orFirst(schema.user, user, signal) };
+    const answer = await request("/admin/preview/weights", { body: { ...subject, task, weights, ...options }, signal });
+    return { ...answer, visitItems: subject.items ?? [] };
+  }
+  const before = useList((signal) => preview({}, { n: 100 }, signal), [user, items]);
+  const after = useList(
+    (signal) => preview(isAllZero ? {} : changes, { explain: true }, signal),
+    [user, items, changes],
+    SLIDING_MS,
+  );
 
   function mark(item, place) {
     if (!Object.keys(changes).length || before.loading || before.data?.user !== after.data.user) return null;
-    const was = before.data.items.findIndex((each) => each.id === item.id);
-    if (was < 0) return html`<span class="move up">new</span>`;
-    if (was > place) return html`<span class="move up">↑ ${was - place}</span>`;
-    return was < place && html`<span class="move down">↓ ${place - was}</span>`;
+    return html`<${Move} before=${before.data.items} item=${item} index=${place} />`;
   }
   const link = (item) => href("explore", { label: schema.item, id: item.id });
-  const list = (answer) => html`<${Ranking} items=${answer.items} mark=${mark} link=${link} />`;
-  const subject = `${schema.user.toLowerCase()} ${after.data?.user}`;
+  const list = (answer) =>
+    isAllZero
+      ? html`<${Empty}>Every α is 0, so nothing ranks the items. At least one must differ from 0 to save.<//>`
+      : html`<${ListPalette} answer=${answer}><${Ranking} items=${answer.items} mark=${mark} link=${link} /><//>`;
+  const subject = isVisit ? "a visitor who viewed these items" : `${schema.user.toLowerCase()} ${after.data?.user}`;
   const note = !after.data
-    ? "One user's list"
-    : after.data.source === "personal"
-      ? `The list for ${subject}`
-      : `${capital(after.data.source)} items, as ${subject} is unknown or has no history. α does not affect them.`;
+    ? "One list"
+    : after.data.source !== "personal"
+      ? `${capital(after.data.source)} items, as ${subject} is unknown or has too little history.`
+      : after.data.task === task
+        ? `The list for ${subject}`
+        : `The visit blend scores ${subject}, so these α do not affect the list.`;
+  const visitItems = after.data?.visitItems ?? [];
+  const setItems = (ids) => go(href("weights", { task, user, item: [...new Set(ids)] }));
+  const renderItem = (id) => html`
+    <${NodePick} key=${id} label=${schema.item} id=${id} remove=${() => setItems(visitItems.filter((other) => other !== id))} />
+  `;
   return html`
     <${Card} name="trial" title="Preview" note=${note}>
-      <${Search}
-        labels=${[schema.user]} placeholder="Preview another ${schema.user.toLowerCase()}"
-        onPick=${({ id }) => go(href("weights", { user: id }))}
-      />
+      <div>
+        <${Search}
+          labels=${[isVisit ? schema.item : schema.user]}
+          placeholder=${isVisit ? `Add by ${schema.item.toLowerCase()}` : `Preview another ${schema.user.toLowerCase()}`}
+          onPick=${({ id }) => (isVisit ? setItems([...items, id]) : go(href("weights", { user: id })))}
+        />
+        <ul class="picks">${visitItems.map(renderItem)}</ul>
+      </div>
       <${Loaded} from=${after}>${list}<//>
     <//>
   `;
