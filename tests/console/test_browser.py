@@ -81,6 +81,11 @@ def test_an_explained_items_link_draws_its_paths_whatever_the_ids(served, draw):
     assert uncaptioned(names, captions) == [], captions
 
 
+def test_annotations_are_not_captioned_by_their_keys(sample, draw):
+    captions = draw(sample.json("metapaths", "show", "UT", "--from", USER)["browser"])
+    assert "post" in captions and not any(":" in caption for caption in captions)
+
+
 @pytest.mark.parametrize("id", ["a&b", "#1", "it's", '"x"', "a\\b\\", "\\u0027", "100% + é 🎷"])
 def test_a_link_finds_the_node_with_any_id(sample, served, id):
     served.site.post("/edges", json=[{"relation": "FRIEND", "from": id, "to": "listener-1"}]).raise_for_status()

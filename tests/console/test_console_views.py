@@ -471,6 +471,7 @@ def test_models_shows_rejected_retraining_and_failed_job(page, sample, trained_v
     expect(page.locator(".notice")).to_contain_text(
         f"Version {rejected.version}, an automatic retraining, was held back. {rejected.rejection}"
     )
+    expect(page.locator(".notice")).to_contain_text("it becomes active on")
     expect(page.get_by_role("row", name=re.compile(f"^Version {rejected.version} "))).to_contain_text("Preset H")
     expect(get_region(page, "Failed jobs")).to_contain_text("No graph.")
 

@@ -185,15 +185,7 @@ def cancel_job(id: Segment, service: Served) -> answers.Job:
 @router.get("/models")
 def list_models(service: Served) -> answers.Versions:
     """The versions that are kept, newest first."""
-    listing = status.list_versions(service.database)
-    prunings = retention.predict_pruning(service.database, service.settings)
-    # A version that was pruned between the two reads is left out.
-    kept_models = [
-        model | {"pruning": prunings[model["version"]]._asdict()}
-        for model in listing["models"]
-        if model["version"] in prunings
-    ]
-    return answers.Versions(**listing | {"models": kept_models})
+    return answers.Versions(**status.list_versions_with_retention(service.database, service.settings))
 
 
 @router.post("/models/compare", status_code=202)

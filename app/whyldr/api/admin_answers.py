@@ -64,6 +64,7 @@ class Version(BaseModel):
 class Versions(BaseModel):
     active: int | None
     rejected: int | None = Field(description="The latest rejected retraining, until it or a later one is activated")
+    rejection_deadline: float | None = Field(None, description="When `rejected` is activated, if no later one is")
     models: list[Version]
 
 

@@ -32,7 +32,7 @@ export const getListTitle = (kind, { source = "personal" }) => (source === "pers
 export function getSourceNote(kind, { source = "personal" }) {
   if (source === "personal") return null;
   if (kind === "trending") return source === "popular" ? "The same for everyone. The data has no times." : "The same for everyone";
-  return `${capital(source)} items, as ${kind === "similar" ? "nothing links this one to others" : "no event of this person leads to an item"}`;
+  return `${capital(source)} items, as ${kind === "similar" ? "nothing links this one to others" : "this person's own events add little to the list"}`;
 }
 
 export const getEmptyNote = (kind) =>

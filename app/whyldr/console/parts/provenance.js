@@ -33,12 +33,15 @@ export function describePruning({ pruning }) {
 }
 
 export function RejectionNotice() {
-  const { rejected } = useContext(Store);
+  const { rejected, versions } = useContext(Store);
   return (
     rejected &&
     html`
       <${Notice}>
-        <p><strong>Version ${rejected.version}, an automatic retraining, was held back.</strong> ${rejected.rejection}</p>
+        <p>
+          <strong>Version ${rejected.version}, an automatic retraining, was held back.</strong> ${rejected.rejection}
+          ${` Unless a later training is activated, it becomes active on ${formatDate(versions.rejection_deadline)}.`}
+        </p>
         <a class="button" href=${href("models", { version: rejected.version })}>Show it</a>
       <//>
     `

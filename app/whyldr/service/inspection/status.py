@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from whyldr.service.versions import registry
+from whyldr.service.versions import registry, retention
+from whyldr.settings import Settings
 from whyldr.store.connection.database import Database
 from whyldr.store.data.counts import count_elements
 from whyldr.store.records import metadata
@@ -28,6 +29,20 @@ def list_versions(database: Database) -> dict[str, Any]:
         "rejected": rejected and rejected.version,
         "models": list(map(summarize_version, all_versions)),
     }
+
+
+def list_versions_with_retention(database: Database, settings: Settings) -> dict[str, Any]:
+    """Also when each version is pruned, and when a rejected one is activated after all."""
+    listing, prunings = list_versions(database), retention.predict_pruning(database, settings)
+    listing["models"] = [
+        model | {"pruning": prunings[model["version"]]._asdict()}
+        for model in listing["models"]
+        if model["version"] in prunings  # else it was pruned between the two reads
+    ]
+    if listing["rejected"]:
+        active, rejected = registry.require_active(database), registry.get_version(database, listing["rejected"])
+        listing["rejection_deadline"] = retention.get_rejection_deadline(active, rejected, settings)
+    return listing
 
 
 def get_status(database: Database | None) -> dict[str, Any]:
