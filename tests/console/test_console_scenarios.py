@@ -7,7 +7,15 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect
-from support.console import button, get_region, listed, names, open_view, signed_in, watched
+from support.console import (
+    get_button,
+    get_item_names,
+    get_region,
+    open_checked_page,
+    open_view,
+    parse_item_names,
+    sign_in,
+)
 from support.processes import ADMIN_KEY, API_KEY
 from support.synthetic_movies import TITLES, create_movie_store
 from whyldr.service.scenarios.demo import EXPERIMENT, create_demo_traffic
@@ -33,9 +41,9 @@ def served(sample):
 
 @pytest.fixture
 def page(chromium, served):
-    with watched(chromium, served) as watched_page:
-        watched_page.on("dialog", lambda dialog: dialog.accept())
-        yield signed_in(watched_page)
+    with open_checked_page(chromium, served) as checked_page:
+        checked_page.on("dialog", lambda dialog: dialog.accept())
+        yield sign_in(checked_page)
 
 
 def run_shell(command, **env):
@@ -50,40 +58,40 @@ def get_metrics(served, name):
 def choose_match(page, placeholder, name):
     page.get_by_placeholder(placeholder).fill(name)
     page.get_by_role("option", name=name).first.click()
-    expect(button(page, f"Remove {name}")).to_be_visible()
+    expect(get_button(page, f"Remove {name}")).to_be_visible()
 
 
 def test_demo_shows_a_command_for_its_own_home(page, sample):
     expect(page.locator(".browser-link code")).to_have_text(re.compile("^WHYLDR_HOME=.* -m whyldr db credentials$"))
-    button(page, "Sign out").click()
+    get_button(page, "Sign out").click()
     (sample.home / "admin-key").write_text(ADMIN_KEY)
     assert ADMIN_KEY in run_shell(page.locator(".start code").inner_text())
 
 
 def test_scenario_is_previewed_saved_and_called(page, served):
-    plain_names = names(served.get("/recommend/u0"))
+    plain_names = parse_item_names(served.get("/recommend/u0"))
     page.goto("/#/playground?id=u0")
-    expect(listed(page)).to_have_text(plain_names)
+    expect(get_item_names(page)).to_have_text(plain_names)
     page.get_by_label("Boost factor").fill("50")
     page.get_by_label("Items to boost").fill("studio = Acme")
-    button(page, "Boost").click()
-    expect(button(page, "Remove studio = Acme")).to_be_visible()
+    get_button(page, "Boost").click()
+    expect(get_button(page, "Remove studio = Acme")).to_be_visible()
     choose_match(page, "Pin by", TITLES[25])
     page.get_by_label("Items per group").fill("6")
     page.get_by_label("Group to cap").select_option("Genre")
-    button(page, "Cap").click()
+    get_button(page, "Cap").click()
     options = {"boost": ["50:studio = Acme"], "pin": ["m25"], "max_per": ["6:Genre"]}
-    expected = names(served.get("/recommend/u0", params=options))
+    expected = parse_item_names(served.get("/recommend/u0", params=options))
     assert expected[0] == TITLES[25] and expected[1:] != plain_names[:-1]
-    expect(listed(page)).to_have_text(expected)
+    expect(get_item_names(page)).to_have_text(expected)
     expect(page.locator(".ranking li").first).to_contain_text("Pinned")
     expect(page.locator(".ranking .move").first).to_be_visible()
 
     page.get_by_label("Rotation").fill("0.5")
     page.get_by_label("Value of a conversion").select_option("year")
     page.get_by_label("Scenario name").fill("promotion")
-    button(page, "Save scenario").click()
-    expect(button(page, "Saved")).to_be_disabled()
+    get_button(page, "Save scenario").click()
+    expect(get_button(page, "Saved")).to_be_disabled()
     scenario = served.admin.get("/admin/scenarios/promotion").json()
     assert (scenario["options"], scenario["value_property"]) == (options | {"rotation": 0.5}, "year")
     assert get_metrics(served, "promotion")["list_count"] == 0  # no preview was logged
@@ -97,11 +105,11 @@ def test_editing_keeps_options_that_have_no_control(page, served):
     served.admin.put("/admin/scenarios/edited", json={"options": options}).raise_for_status()
     open_view(page, "Scenarios")
     get_region(page, "edited").get_by_role("link", name="Edit").click()
-    expect(button(page, "Saved")).to_be_disabled()
+    expect(get_button(page, "Saved")).to_be_disabled()
     page.get_by_label("Length").fill("4")
-    expect(listed(page)).to_have_count(4)
-    button(page, "Save scenario").click()
-    expect(button(page, "Saved")).to_be_disabled()
+    expect(get_item_names(page)).to_have_count(4)
+    get_button(page, "Save scenario").click()
+    expect(get_button(page, "Saved")).to_be_disabled()
     assert served.admin.get("/admin/scenarios/edited").json()["options"] == options | {"n": 4}
 
     open_view(page, "Scenarios")
@@ -143,10 +151,10 @@ def test_experiment_is_started_and_adopted(page, served):
     page.get_by_label("Experiment name").fill("variety")
     page.get_by_text("Order and length").click()
     page.get_by_label("Diversity").fill("0.5")
-    button(page, "Add a variant").click()
+    get_button(page, "Add a variant").click()
     page.get_by_role("group", name="Variant c").get_by_label("It serves").select_option("holdout")
     page.get_by_role("group", name="Variant c").get_by_label("Percent of users").fill("10")
-    button(page, "Start").click()
+    get_button(page, "Start").click()
 
     expect(get_region(page, "variety")).to_contain_text("The chart starts once")
     experiment = served.admin.get("/admin/experiments/variety").json()
@@ -155,7 +163,7 @@ def test_experiment_is_started_and_adopted(page, served):
     assert (control["options"], varied["options"]) == ({}, {"diversity": 0.5})
     assert (holdout["holdout"], holdout["share"]) == (True, 0.1)
 
-    button(page, "Adopt b").click()
+    get_button(page, "Adopt b").click()
     expect(get_region(page, "variety")).to_contain_text("b was adopted")
     expect(get_region(page, "variety").get_by_role("button")).to_have_count(0)
     assert served.admin.get("/admin/scenarios/tested").json()["options"] == {"n": 6, "diversity": 0.5}
@@ -184,6 +192,6 @@ def test_running_experiment_shows_its_intervals_and_locks_its_scenario(page, ser
     expect(page.locator(".interval")).to_have_text(f"{low} to {high}")
     expect(page.locator(".chart circle")).to_have_count(sum(bool(day["interval"]) for day in variant["by_day"]))
 
-    button(page, "Stop").click()
+    get_button(page, "Stop").click()
     expect(get_region(page, EXPERIMENT)).to_contain_text("stopped on")
     assert served.admin.get("/admin/scenarios/home").json()["experiment"] is None

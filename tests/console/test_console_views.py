@@ -9,7 +9,18 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from support.console import JOB_MS, button, get_region, get_tab, listed, names, open_view, pick, signed_in, watched
+from support.console import (
+    JOB_TIMEOUT_MS,
+    get_button,
+    get_item_names,
+    get_region,
+    get_tab,
+    open_checked_page,
+    open_view,
+    parse_item_names,
+    search_and_select,
+    sign_in,
+)
 from support.processes import API_KEY, wait_until
 from support.synthetic_movies import (
     DAY,
@@ -27,7 +38,7 @@ from whyldr.service.versions import registry
 from whyldr.settings import Settings
 from whyldr.store.records import jobs
 
-PHONE = {"width": 360, "height": 740}
+PHONE_VIEWPORT = {"width": 360, "height": 740}
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +54,9 @@ def served(sample):
 
 @pytest.fixture
 def page(chromium, served):
-    with watched(chromium, served) as watched_page:
-        expect(listed(signed_in(watched_page))).to_have_count(10)
-        yield watched_page
+    with open_checked_page(chromium, served) as checked_page:
+        expect(get_item_names(sign_in(checked_page))).to_have_count(10)
+        yield checked_page
 
 
 @pytest.fixture
@@ -64,7 +75,7 @@ def get_weights(served, **params):
     ("text", "index"), [("bjork", 0), ("BJÖRK", 0), ("the matrix", 1), ("star wars empire", 2), ("smorrebrod", 7)]
 )
 def test_search_ignores_accents_and_word_order(page, text, index):
-    pick(page, text)
+    search_and_select(page, text)
     expect(get_region(page, "Profile").get_by_role("heading", level=2)).to_have_text(TITLES[index])
 
 
@@ -84,7 +95,9 @@ def test_search_results_are_distinguishable(page):
     page.goto("/#/visitor")
     page.get_by_placeholder("Add by").fill("lord of the rings")
     expect(page.get_by_role("option")).to_have_text([re.compile("Lord")] * 2)
-    assert page.locator(".options .name").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
+    assert page.locator(".options .name").evaluate_all(
+        "all => all.every(element => element.scrollWidth <= element.clientWidth)"
+    )
     page.get_by_placeholder("Add by").fill("emma")
     expect(page.get_by_role("option")).to_have_text([re.compile("Emma")] * 2)
     assert len(set(page.get_by_role("option").all_text_contents())) == 2
@@ -106,7 +119,7 @@ def test_long_history_is_paged(page, served):
     rows = page.get_by_role("group", name="History").locator("li")
     expect(rows).to_have_count(1000)
     served.post("/edges", json=[{"relation": "RATED", "from": "fan", "to": "m1", "weight": 4}]).raise_for_status()
-    button(page, "Show older events").click()
+    get_button(page, "Show older events").click()
     expect(rows).to_have_count(1003)
     expect(rows.last).to_contain_text("extra0")
     served.delete("/nodes/User/fan").raise_for_status()
@@ -174,7 +187,7 @@ def test_reason_is_shown_with_the_cited_event(page, served):
     items = served.get("/recommend/u0", params={"reason": True}).json()["items"]
     item = next(item for item in items if item["reason"]["kind"] == "item")
     page.goto(f"/#/explore?id=u0&why={item['id']}")
-    expect(page.locator(".ranking .reason")).to_have_text([each["reason"]["text"] for each in items])
+    expect(page.locator(".ranking .reason")).to_have_text([other["reason"]["text"] for other in items])
     expect(page.locator(".customer-reason strong")).to_have_text(item["reason"]["text"])
     expect(page.locator(".customer-reason")).to_contain_text(f"{item['reason']['nodes'][0]['name']}: Rated ★ 5")
     expect(page.locator(".browser-link")).to_contain_text("whyldr db credentials")
@@ -192,7 +205,7 @@ def test_tab_shows_its_routes_list(page, served, address, title, path):
     page.goto(f"/#/explore?{address}")
     expect(get_region(page, "Profile")).to_contain_text(re.search(r"id=(\w+)", address)[1])
     get_tab(page, title).click()
-    expect(get_region(page, title).locator(".ranking .name")).to_have_text(names(served.get(path)))
+    expect(get_region(page, title).locator(".ranking .name")).to_have_text(parse_item_names(served.get(path)))
 
 
 def test_fallback_list_is_labelled(page, served):
@@ -211,22 +224,22 @@ def test_playground_options_change_the_list_and_the_copied_request(page, served)
     conditions = ["year >= 1995", f"studio = {SHELL_STUDIO}"]
     for condition in conditions:
         page.get_by_label("Condition").fill(condition)
-        button(page, "Add").click()
+        get_button(page, "Add").click()
         expect(page.get_by_label("Condition")).to_have_value("")
     page.get_by_label("Link filter").select_option("not_linked")
     page.get_by_placeholder("Add by").fill("comedy")
     page.get_by_role("option", name="Comedy").click()
-    expect(button(page, "Remove Comedy")).to_be_visible()
+    expect(get_button(page, "Remove Comedy")).to_be_visible()
     page.get_by_label("Diversity").fill("0.5")
     page.get_by_label("New items").fill("2")
     options = {"where": conditions, "not_linked": "Genre:Comedy", "diversity": 0.5, "new_item_count": 2}
-    expected = names(served.get("/recommend/u0", params=options))
-    assert expected and expected != names(served.get("/recommend/u0"))
-    expect(listed(page)).to_have_text(expected)
+    expected = parse_item_names(served.get("/recommend/u0", params=options))
+    assert expected and expected != parse_item_names(served.get("/recommend/u0"))
+    expect(get_item_names(page)).to_have_text(expected)
 
     for language, program in {"curl": "sh", "Python": sys.executable}.items():
         page.get_by_label("Language").select_option(language)
-        button(page, "Copy").click()
+        get_button(page, "Copy").click()
         expect(page.get_by_text("Copied.")).to_be_visible()
         code = page.evaluate("navigator.clipboard.readText()")
         assert "diversity" in code and "new_item_count" in code
@@ -236,22 +249,22 @@ def test_playground_options_change_the_list_and_the_copied_request(page, served)
 
 
 def test_playground_error_clears_with_its_condition(page):
-    page.refused = ["422"]
+    page.expected_statuses = ["422"]
     page.goto("/#/playground?id=u0&where=yaer+>+3")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'year'?")
-    button(page, "Remove yaer > 3").click()
-    expect(listed(page)).to_have_count(10)
+    get_button(page, "Remove yaer > 3").click()
+    expect(get_item_names(page)).to_have_count(10)
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_playground_refuses_a_bad_condition_and_keeps_its_list(page):
-    page.refused = ["422"]
+    page.expected_statuses = ["422"]
     page.goto("/#/playground?id=u0")
     page.get_by_label("Condition").fill("yaer > 3")
-    button(page, "Add").click()
+    get_button(page, "Add").click()
     expect(get_region(page, "Options").get_by_role("alert")).to_contain_text("Did you mean 'year'?")
     expect(page.get_by_label("Condition")).to_have_value("yaer > 3")
-    expect(listed(page)).to_have_count(10)
+    expect(get_item_names(page)).to_have_count(10)
     assert "where" not in page.url
 
 
@@ -265,7 +278,7 @@ def test_playground_disables_the_controls_that_a_list_ignores(page):
 
 
 def test_navigation_keeps_the_open_user(page):
-    pick(page, "u17")
+    search_and_select(page, "u17")
     expect(get_region(page, "Profile")).to_contain_text("u17")
     open_view(page, "Playground")
     expect(page.locator(".subject")).to_contain_text("User u17")
@@ -286,8 +299,8 @@ def test_trending_item_does_not_blame_the_history(page):
 
 def test_chosen_items_panel_is_in_viewport_on_a_tablet(page):
     page.set_viewport_size({"width": 900, "height": 700})
-    name = listed(page).last.inner_text()
-    listed(page).last.click()
+    name = get_item_names(page).last.inner_text()
+    get_item_names(page).last.click()
     expect(page.get_by_role("heading", name=f"Why {name}?")).to_be_in_viewport()
 
 
@@ -312,11 +325,11 @@ def test_derived_step_is_dashed_and_its_link_reaches_the_item(page, sample, serv
 
 def test_all_zero_weights_cannot_be_saved(page):
     page.goto("/#/weights")
-    expect(listed(page)).to_have_count(10)
+    expect(get_item_names(page)).to_have_count(10)
     for weight_input in page.get_by_label("Exact α of").all():
         weight_input.fill("0")
     expect(get_region(page, "Preview")).to_contain_text("Every α is 0")
-    expect(button(page, "Save as a new version")).to_be_disabled()
+    expect(get_button(page, "Save as a new version")).to_be_disabled()
 
 
 def test_visit_blend_is_previewed_and_saved(page, served, trained_version):
@@ -324,13 +337,17 @@ def test_visit_blend_is_previewed_and_saved(page, served, trained_version):
     changes = {max(stored, key=stored.get): -2.0}
     page.goto("/#/weights?item=m3")
     page.get_by_role("group", name="Blends").get_by_role("link", name="Visits").click()
-    expect(listed(page)).to_have_text(before := names(served.post("/recommend", json={"items": ["m3"]})))
+    expect(get_item_names(page)).to_have_text(
+        before := parse_item_names(served.post("/recommend", json={"items": ["m3"]}))
+    )
     page.get_by_label(f"Exact α of {next(iter(changes))}", exact=True).fill("-2")
     body = {"items": ["m3"], "task": "visit", "weights": changes}
-    expect(listed(page)).to_have_text(after := names(served.admin.post("/admin/preview/weights", json=body)))
-    button(page, "Save as a new version").click()
+    expect(get_item_names(page)).to_have_text(
+        after := parse_item_names(served.admin.post("/admin/preview/weights", json=body))
+    )
+    get_button(page, "Save as a new version").click()
     expect(page.get_by_text("Saved as version")).to_be_visible()
-    assert names(served.post("/recommend", json={"items": ["m3"]})) == after != before
+    assert parse_item_names(served.post("/recommend", json={"items": ["m3"]})) == after != before
     assert get_weights(served, task="visit") == stored | changes
     assert get_weights(served) == trained_version.get_weights()
 
@@ -341,8 +358,8 @@ def test_manual_weights_show_no_preset_and_promise_no_learning(page, sample, ser
     page.goto("/#/metapaths")
     questions = []
     page.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
-    button(page, f"Remove {removed_name}").click()
-    expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_MS)
+    get_button(page, f"Remove {removed_name}").click()
+    expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_TIMEOUT_MS)
     assert "keep their manual α" in questions[0]
     open_view(page, "Models")
     expect(page.get_by_label("Components to train")).to_be_disabled()
@@ -376,28 +393,28 @@ def test_weight_edit_survives_navigation_and_another_version(page, sample, train
     name = next(iter(trained_version.get_weights()))
     weight_input = page.get_by_label(f"Exact α of {name}", exact=True)
     weight_input.fill("2")
-    listed(page).first.click()
+    get_item_names(page).first.click()
     expect(get_region(page, "Profile")).to_be_visible()
     page.go_back()
     expect(weight_input).to_have_value("2.000")
     version = registry.save_weights(sample.database, {name: -0.0001})
     expect(weight_input).to_have_value("0.000")
-    button(page, f"Apply to version {version.version}").click()
+    get_button(page, f"Apply to version {version.version}").click()
     expect(weight_input).to_have_value("2.000")
 
 
 def test_save_error_clears_on_reset(page):
-    page.refused = ["422"]
+    page.expected_statuses = ["422"]
     page.goto("/#/weights")
     page.get_by_label("Exact α of").first.fill("1e9")
-    button(page, "Save as a new version").click()
+    get_button(page, "Save as a new version").click()
     expect(page.get_by_role("alert")).to_contain_text(["must be between"] * 2)  # the save and the preview
-    button(page, "Reset").click()
+    get_button(page, "Reset").click()
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_outage_error_clears_without_a_click(page):
-    page.refused = ["503"]
+    page.expected_statuses = ["503"]
     page.route("**/trending?*", lambda route: route.fulfill(status=503, json={"detail": "Neo4j is down."}))
     get_tab(page, "Trending").click()
     expect(page.get_by_role("alert")).to_contain_text("Neo4j is down.")
@@ -410,7 +427,7 @@ def test_component_link_previews_that_component(page, served, trained_version):
     page.goto("/#/metapaths")
     get_region(page, "In the model").get_by_role("link", name="peers:UT@2visits", exact=True).click()
     expect(page.get_by_label("Method")).to_have_value("peers")
-    expect(button(page, "In the model")).to_be_disabled()
+    expect(get_button(page, "In the model")).to_be_disabled()
 
 
 def test_costly_method_gets_advice_before_add(page, sample, served):
@@ -425,7 +442,7 @@ def test_costly_method_gets_advice_before_add(page, sample, served):
     page.goto("/#/metapaths?path=URGR")
     page.get_by_label("Method").select_option("user-knn")
     expect(page.locator(".notice")).to_contain_text("too costly for Correlated users. Choose Random walk")
-    expect(button(page, "Add to the model")).to_be_disabled()
+    expect(get_button(page, "Add to the model")).to_be_disabled()
     page.get_by_label("Method").select_option("walk")
     expect(page.locator(".notice")).to_have_count(0)
 
@@ -433,8 +450,8 @@ def test_costly_method_gets_advice_before_add(page, sample, served):
 def test_rollback_restores_the_preset(page, trained_version):
     page.goto("/#/models")
     page.get_by_label("Components to train").select_option("h")
-    button(page, "Retrain").click()
-    expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_MS)
+    get_button(page, "Retrain").click()
+    expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_TIMEOUT_MS)
     row = page.get_by_role("row", name=re.compile(f"^Version {trained_version.version} "))
     row.get_by_role("button", name="Roll back").click()
     expect(page.get_by_label("Components to train")).to_have_value("auto")
@@ -447,9 +464,9 @@ def test_comparison_survives_reload(page, sample, served, trained_version):
         re.compile(f"Weights edited, from version {trained_version.version}.*Manual α")
     )
     page.get_by_label("Baseline").select_option(str(trained_version.version))
-    button(page, "Compare").click()
+    get_button(page, "Compare").click()
     ndcg_cells = get_region(page, "Compare").get_by_role("row", name="NDCG@10").get_by_role("cell")
-    expect(ndcg_cells).to_have_count(2, timeout=JOB_MS)
+    expect(ndcg_cells).to_have_count(2, timeout=JOB_TIMEOUT_MS)
     comparison = served.admin.get("/admin/jobs").json()[0]["comparison"]
     assert [model["version"] for model in comparison["models"]] == [trained_version.version, version]
     page.reload()
@@ -500,8 +517,8 @@ def test_data_page_shows_events_counts_and_last_load(page, sample):
 
 @pytest.mark.parametrize("key", ["ключ", "“key”"])
 def test_non_latin_key_is_reported_as_wrong(page, key):
-    page.refused = ["401"]
-    button(page, "Sign out").click()
+    page.expected_statuses = ["401"]
+    get_button(page, "Sign out").click()
     page.get_by_label("Admin key").fill(key)
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("That is not the admin key")
@@ -517,13 +534,13 @@ def test_quick_picks_during_slow_search_are_kept_in_order(page):
     for text in ("matrix", "bjork"):
         page.get_by_placeholder("Add by").press_sequentially(text)
         page.keyboard.press("Enter")
-    wait_until(lambda: page.evaluate("true") and sum("q=bjork" in each.request.url for each in pending_routes) >= 2)
+    wait_until(lambda: page.evaluate("true") and sum("q=bjork" in route.request.url for route in pending_routes) >= 2)
     for route in reversed(pending_routes):
         route.continue_()
     expect(page.locator(".picks .name")).to_have_text([TITLES[1], TITLES[0]])
 
-    button(page, f"Remove {TITLES[1]}").click()
-    expect(button(page, f"Remove {TITLES[0]}")).to_be_focused()
+    get_button(page, f"Remove {TITLES[1]}").click()
+    expect(get_button(page, f"Remove {TITLES[0]}")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.get_by_placeholder("Add by")).to_be_focused()
 
@@ -537,13 +554,13 @@ def test_quick_picks_during_slow_search_are_kept_in_order(page):
     ],
 )
 def test_stale_link_shows_notice(page, address, message, statuses):
-    page.refused = statuses
+    page.expected_statuses = statuses
     page.goto(f"/#/{address}")
     expect(page.get_by_text(message)).to_be_visible()
 
 
 def test_tapped_graph_node_opens_in_viewport(page):
-    page.set_viewport_size(PHONE)
+    page.set_viewport_size(PHONE_VIEWPORT)
     page.locator(".why .node.chosen").click()
     expect(get_region(page, "Similar")).to_be_visible()
     expect(get_region(page, "Profile").get_by_role("heading", level=2)).to_be_in_viewport()
@@ -553,19 +570,19 @@ def test_tapped_graph_node_opens_in_viewport(page):
     ("address", "selector"), [("playground?where=year>1990", ".playground .ranking"), ("data", ".histogram")]
 )
 def test_view_fits_phone(page, address, selector):
-    page.set_viewport_size(PHONE)
+    page.set_viewport_size(PHONE_VIEWPORT)
     page.goto(f"/#/{address}")
     expect(page.locator(selector)).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE_VIEWPORT["width"]
 
 
 def test_job_banner_leaves_last_weight_uncovered(page, sample):
     job_id = jobs.create_job(sample.database, "train")
-    page.set_viewport_size(PHONE)
+    page.set_viewport_size(PHONE_VIEWPORT)
     page.goto("/#/weights")
     page.reload()
     expect(page.locator(".job")).to_be_visible()
-    expect(listed(page)).to_have_count(10)
+    expect(get_item_names(page)).to_have_count(10)
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     last_weight, banner = page.locator(".weight").last.bounding_box(), page.locator(".job").bounding_box()
     jobs.cancel_job(sample.database, job_id)
@@ -583,16 +600,18 @@ def test_numbers_have_no_negative_zero_or_long_suffix(page):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_chips_meet_wcag_contrast(page, scheme):
     def compute_luminance(channels):
-        linear = [each / 12.92 if each <= 0.04045 else ((each + 0.055) / 1.055) ** 2.4 for each in channels]
+        linear = [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in channels]
         return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
 
     page.emulate_media(color_scheme=scheme)
     page.goto("/#/metapaths?path=UTRGR")
     expect(page.locator(".chip.type-tag").first).to_be_visible()
-    styles = "all => all.map(each => getComputedStyle(each)).map(style => [style.color, style.backgroundColor])"
+    styles = "all => all.map(element => getComputedStyle(element)).map(style => [style.color, style.backgroundColor])"
     for colors in page.locator(".chip").evaluate_all(styles):
         # A mixed color is given as color(srgb 0..1), and a plain one as rgb(0..255).
-        channels = [[float(n) / (1 if "srgb" in each else 255) for n in re.findall(r"[\d.]+", each)] for each in colors]
+        channels = [
+            [float(n) / (1 if "srgb" in color else 255) for n in re.findall(r"[\d.]+", color)] for color in colors
+        ]
         darker, lighter = sorted(map(compute_luminance, channels))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, colors
 
@@ -616,8 +635,8 @@ def test_no_model_page_notices_training_elsewhere(chromium, served, sample):
     rows = [f"u{n % 7},p{n % 5},{START_TIME + n * DAY},1" for n in range(200)]
     rows += [f"u0,p0,{START_TIME + 200 * DAY},1234", f"u0,p0,{START_TIME + 201 * DAY},-2"]
     sample.load("\n".join(["user,item,time,quantity", *rows]))
-    with sample.serving() as untrained, watched(chromium, untrained) as page:
-        expect(signed_in(page).get_by_text("There is no model yet")).to_be_visible()
+    with sample.serving() as untrained, open_checked_page(chromium, untrained) as page:
+        expect(sign_in(page).get_by_text("There is no model yet")).to_be_visible()
         with (
             patch.object(trainer.reads, "read_graph", side_effect=ConflictError("No graph.")),
             pytest.raises(ConflictError),
@@ -631,7 +650,7 @@ def test_no_model_page_notices_training_elsewhere(chromium, served, sample):
         sample.run("train")
         get_tab(page, "Repeat").click()
         user = get_region(page, "Profile").get_by_role("heading", level=2).inner_text()
-        expected = names(untrained.get(f"/recommend/{user}/repeat"))
+        expected = parse_item_names(untrained.get(f"/recommend/{user}/repeat"))
         assert expected
         expect(get_region(page, "Repeat").locator(".ranking .name")).to_have_text(expected)
         page.goto("/#/explore?id=u0")

@@ -1,55 +1,45 @@
-"""Shared by the tests of console."""
+"""Pages and locators for the browser tests of the console."""
 
 import re
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import expect
 from whyldr.api import signin
 
 from support.processes import ADMIN_KEY
 
-JOB_MS = 180_000
+JOB_TIMEOUT_MS = 180_000
 
 
 @contextmanager
-def watched(chromium, served):
-    """A page that may log no error, nor ask another host. `refused` lists the statuses that it should get."""
+def open_checked_page(chromium, served):
+    """A page that may log no error, nor ask another host. `expected_statuses` lists the statuses that it should get."""
     with chromium.new_context(base_url=served.url, viewport={"width": 1360, "height": 900}) as context:
         page, errors, urls = context.new_page(), [], []
-        page.refused = []
+        page.expected_statuses = []
         page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: urls.append(request.url))
         yield page
     # Chromium itself logs each refusal.
-    assert {re.sub(r"^Failed to load .* status of (\d+) .*", r"\1", text) for text in errors} == set(page.refused)
+    assert {re.sub(r"^Failed to load .* status of (\d+) .*", r"\1", text) for text in errors} == set(
+        page.expected_statuses
+    )
     assert [url for url in urls if not url.startswith(f"{served.url}/") or ADMIN_KEY in url] == []
 
 
-@pytest.fixture
-def stranger(chromium, served):
-    with watched(chromium, served) as page:
-        yield page
-
-
-@pytest.fixture
-def page(stranger):
-    return signed_in(stranger)
-
-
-def signed_in(page):
+def sign_in(page):
     page.goto(f"/#signin={signin.create_token(ADMIN_KEY)}")
     expect(page.get_by_role("navigation")).to_be_visible()
     return page
 
 
-def pick(page, text):
+def search_and_select(page, text):
     page.get_by_role("combobox").fill(text)
     page.get_by_role("combobox").press("Enter")
 
 
-def button(page, name):
+def get_button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
@@ -65,9 +55,9 @@ def open_view(page, name):
     page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
-def listed(page):
+def get_item_names(page):
     return page.locator(".ranking .name")
 
 
-def names(response):
+def parse_item_names(response):
     return [item["name"] for item in response.json()["items"]]
