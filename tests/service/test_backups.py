@@ -50,7 +50,7 @@ def get_user_lists(home):
     return [json.loads(run_command(home, "recommend", user, "--json")) for user in ("Alice", "Bob", "Carol")]
 
 
-def test_backup_reset_and_restore(tmp_path, monkeypatch):
+def test_backup_reset_and_restore(own_server, tmp_path, monkeypatch):
     """One test, as each step starts or stops a JVM. The restore uses the offline importer."""
     monkeypatch.setattr(restore, "MIN_IMPORT_BYTES", 0)
     monkeypatch.setattr(restore.writing, "import_graph", None)
@@ -105,7 +105,7 @@ def test_restore_killed_after_its_swap_has_no_erased_user(store, tmp_path):
         assert database.query("MATCH (n:User) RETURN n.id AS id ORDER BY id") == [{"id": "Alice"}, {"id": "Bob"}]
 
 
-def test_backup_with_a_dump_restores(tmp_path):
+def test_backup_with_a_dump_restores(own_server, tmp_path):
     """As whyldr 0.1 wrote it."""
     settings = Settings(home=(home := tmp_path / "home"))
     with connect_database(settings) as database:
@@ -136,7 +136,7 @@ def test_a_file_that_is_no_backup_is_named(tmp_path):
         run_command(tmp_path / "home", "db", "restore", file, "--yes")
 
 
-def test_a_damaged_dump_is_named_by_its_backup(tmp_path):
+def test_a_damaged_dump_is_named_by_its_backup(own_server, tmp_path):
     with tarfile.open(file := tmp_path / "store.tar", "w") as archive:
         archive.addfile(tarfile.TarInfo("neo4j.dump"), io.BytesIO())
     with pytest.raises(InvalidError, match=r"Cannot restore \S+store\.tar: .*unchanged") as refusal:

@@ -134,6 +134,24 @@ def test_load_waits_for_a_sync(store, monkeypatch):
     assert list_weights(store) == [("ann x", None), ("bo y", None)]
 
 
+def test_next_months_table_joins_the_one_relation_that_fits(store):
+    (path := store.home / "dataset.toml").write_text(
+        """
+        types = { User = "U", Product = "R" }
+        recommend = { target = "User-[BOUGHT]-Product" }
+        edges = [{ file = "bought.csv", relation = "BOUGHT", from = "User:user", to = "Product:item" }]"""
+    )
+    (store.home / "bought.csv").write_text("user,item\nann,x\n")
+    store.run("load", path)
+    assert store.load("user,item,time\nann,y,2021-11-01\n")["edges"] == {"User-[BOUGHT]->Product": 2}
+    store.run("load", table := store.home / "table.csv", "--set", "relation=RENTED")
+    store.run("target", "bought", "rented")
+    with pytest.raises(InvalidError, match="--set relation="):
+        store.load("user,item\nbo,y\n")
+    edges = store.json("load", table, "--set", "relation=bought")["edges"]
+    assert edges == {"User-[BOUGHT]->Product": 3, "User-[RENTED]->Product": 1}
+
+
 def test_target_command_replaces_only_the_target(store):
     store.load("user,item,event_type\nann,x,purchase\nann,y,view\nbo,x,view\n")
     expected = read_elements(store)

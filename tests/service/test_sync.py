@@ -1,7 +1,7 @@
 """`whyldr load --sync`: the store ends up as a first load of the files would leave it."""
 
 import pytest
-from support.sync import DATASET, MONDAY, build_edges, export_tables, format_now, read_data, write_live
+from support.sync import DATASET, MONDAY, build_edges, export_tables, format_now, post_events, read_data, write_live
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.graph.changes import Change
 from whyldr.schema.schema import build_annotation_id
@@ -228,3 +228,44 @@ def test_sync_deletes_relation_whose_value_left_the_column(store):
     assert edges == [{"user": "ann", "type": "PURCHASE"}, {"user": "bo", "type": "RATED"}]
     assert store.database.query("MATCH (a:User {id: 'cy'}) RETURN a") == []
     store.run("load", path, "--sync")  # an empty relation needs no confirmation
+
+
+@pytest.mark.parametrize("options", [[], ["--sync", "--yes", "--as-of", "now"]], ids=["load", "sync"])
+def test_rows_of_a_merged_user_follow_the_new_id(store, options):
+    path = export_tables(store, MONDAY | {"tags": f"{MONDAY['tags']} cy,a,odd,2021-01-03"})
+    store.run("load", path)
+    store.run("users", "merge", "ann", "--from", "cy")
+    expected = read_data(store)
+    assert "merged users" in store.json("load", path, *options)["notes"][-1]
+    assert read_data(store) == expected
+    export_tables(store, {"views": f"{MONDAY['views']} cy,b,2021-03-01,"})
+    store.run("load", path, *options)
+    assert [row.split(" [(")[0] for row in read_data(store) - expected] == ["VIEWED ['ann', 'b']"]
+
+
+def test_pair_deleted_before_a_merge_does_not_come_back(store):
+    store.run("load", path := export_tables(store, MONDAY))
+    write_live(store, Change("delete edges", "User-[VIEWED]->Film", {"source": ["cy"], "target": ["c"]}))
+    store.run("users", "merge", "ann", "--from", "cy")
+    expected = read_data(store)
+    store.run("load", path)
+    assert read_data(store) == expected
+
+
+def test_sync_keeps_visitors_and_the_relations_that_events_added(store):
+    (path := store.home / "dataset.toml").write_text(
+        """
+        types = { User = "U", Item = "R" }
+        recommend = { target = "User-[BOUGHT]-Item" }
+        nodes = [{ file = "customers.csv", id = "User:user", name = "name" }]
+        edges = [{ file = "orders.csv", relation = "BOUGHT", from = "User:user", to = "Item:item" }]"""
+    )
+    (store.home / "orders.csv").write_text("user,item\nann,x\n")
+    (customers := store.home / "customers.csv").write_text("user,name\nann,Ann\nbo,Bo\n")
+    store.run("load", path)
+    post_events(store, [{"user": user, "item": "y", "type": "view"} for user in ("ann", "bo", "cookie")])
+    customers.write_text("user,name\nann,Ann\n")
+    store.run("load", path, "--sync", "--yes", "--as-of", "now")
+    rows = store.database.query("MATCH (user)-[:VIEW]->() RETURN user.id AS id ORDER BY id")
+    assert rows == [{"id": "ann"}, {"id": "cookie"}]
+    assert metadata.read_state(store.database).schema.has_relation_type("VIEW")

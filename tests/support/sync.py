@@ -3,6 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from whyldr.graph.changes import Change
+from whyldr.service.serving import edits
+from whyldr.service.serving.requests import SiteEvent
+from whyldr.store.records import metadata
 
 from support.writes import commit_edit
 
@@ -54,6 +57,14 @@ def build_edges(relation_type, *pairs, item_label="Film", **columns):
 def write_live(store, *changes):
     """As an HTTP request would."""
     commit_edit(store.database, lambda _: changes)
+
+
+def post_events(store, rows):
+    """As `POST /events` would."""
+    events = [SiteEvent.model_validate(row) for row in rows]
+    schema = edits.add_event_types(events, metadata.read_state(store.database).schema)
+    store.database.query(metadata.QUERIES["update"], values={"schema": metadata.encode_schema(schema)})
+    write_live(store, *edits.put_events(events, schema))
 
 
 def read_data(store):

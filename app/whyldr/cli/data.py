@@ -110,13 +110,6 @@ def target(
     print_result({"target": schema.target}, as_json, lambda _: f"Target: {', '.join(schema.target)}.{ending}")
 
 
-def write(_database: Any, source: str, _contents: Any) -> None:
-    from whyldr.service.loading.pipeline import LoadRequest, load_source
-    from whyldr.settings import Settings
-
-    load_source(Settings(), LoadRequest(source))
-
-
 def format_counts(counts: dict[str, Any]) -> str:
     letters = counts["letters"]
     rows = [(f"{label} ({letters[label]})", count) for label, count in counts["nodes"].items()]

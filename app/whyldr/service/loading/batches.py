@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-import polars as pl
-
 from whyldr.events.contents import Contents
 from whyldr.events.merging import sort_into_batches
 from whyldr.graph.changes import Change
 from whyldr.store.connection.database import Database, Transaction
-from whyldr.store.data import tables, writes
+from whyldr.store.data import writes
 from whyldr.store.data.live_writes import LiveWrites
 from whyldr.store.records import metadata
 
@@ -63,11 +61,9 @@ def write_contents(
     return skipped_count
 
 
-def write_first_names(database: Database, contents: Contents, live_writes: LiveWrites) -> None:
+def write_first_names(database: Database, contents: Contents) -> None:
     """Gives each stored node with a folded id and no name the spelling that the source has first."""
-    nodes = []
     for label, names in contents.first_names.items():
-        node = contents.schema.node(label)
-        ids = database.read(partial(tables.read_ids, node=node, only_unnamed=True))
-        nodes.append((label, names.join(pl.DataFrame([ids], {"id": pl.String}), "id").rename({"name": node.name})))
-    write_contents(database, Contents(contents.schema, nodes), live_writes)
+        for part in names.iter_slices(BATCH_ROWS):
+            changes = [Change("name nodes", label, part.to_dict(as_series=False))]
+            metadata.run_locked(database, partial(writes.apply_changes, changes=changes, is_load=True))

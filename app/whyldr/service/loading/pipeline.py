@@ -105,7 +105,7 @@ class _Load:
         is_empty = (
             is_new_home(settings) and not erasure_copy.read_erasure_copy(settings).erasures
         )  # Neo4j is not needed yet
-        if not (is_empty or request.is_dry_run):
+        if not is_empty:
             prepare_store(open_database(), settings)
         base_schema = None if is_empty else metadata.read_state(open_database()).schema
         contents, live_writes = self._read_source(base_schema)
@@ -161,7 +161,7 @@ class _Load:
                 f"Skipped rows that were deleted over HTTP after the export: {count:,}. "
                 "If the export is newer than that, give its time with --as-of."
             )
-        batches.write_first_names(database, contents, live_writes)
+        batches.write_first_names(database, contents)
 
     def _import_offline(self, contents: Contents) -> bool:
         """Whether the importer was used."""
@@ -188,7 +188,7 @@ class _Load:
             stored_schema.begin_load(database, self.source_name, contents, base_schema)
             for count in sync.apply_plan(database, plan):
                 self.advance(count, plan.count_keys())
-            batches.write_first_names(database, contents, live_writes)
+            batches.write_first_names(database, contents)
             self._finish(contents, plan.counts)
         return SyncResult(plan.counts, plan.large_deletions, self.notes)
 

@@ -10,7 +10,7 @@ from whyldr.graph.changes import Action, Change
 from whyldr.service.loading.source_tables import list_node_ids
 from whyldr.store.connection.database import Database
 from whyldr.store.data.live_writes import ProtectedKeys
-from whyldr.store.records import erasures, metadata
+from whyldr.store.records import erasures, identities, metadata
 
 
 def resolve_user_rows(database: Database, contents: Contents, deleted: ProtectedKeys) -> Contents:
@@ -22,8 +22,7 @@ def resolve_user_rows(database: Database, contents: Contents, deleted: Protected
     if not (columns := list_node_ids(contents).get(erasures.get_user_label(schema) or "")):
         return contents
     ids = pl.concat(columns).unique().to_list()
-    erased = database.read(lambda transaction: erasures.find_erased(transaction, state.erasure_keys, ids))
-    if not (new_ids := dict.fromkeys(erased)):
+    if not (new_ids := database.read(lambda transaction: identities.resolve_users(transaction, state, ids))):
         return contents
     erased_ids = [id for id, new_id in new_ids.items() if new_id is None]
     merged_ids = {id: new_id for id, new_id in new_ids.items() if new_id is not None}

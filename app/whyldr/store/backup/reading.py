@@ -25,9 +25,10 @@ from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.records import impressions, metadata
 
 CHUNK_SIZE = 10_000
-# Each of these nodes may hold a megabyte.
-LARGE_NODE_LABELS, LARGE_NODE_CHUNK_SIZE = ("WhyldrChange", "WhyldrSnapshot"), 20
-IMMUTABLE_LABELS = {*LARGE_NODE_LABELS, "WhyldrWrite", "WhyldrAlias"}  # other records are read again under the lock
+LARGE_NODE_CHUNK_SIZE = 20  # each may hold a megabyte
+MATCH_LARGE_NODES = "MATCH (element:WhyldrChange|WhyldrSnapshot) WHERE coalesce(size(element.changes) > 2000, true)"
+# Other records are read again under the lock.
+IMMUTABLE_LABELS = {"WhyldrChange", "WhyldrSnapshot", "WhyldrWrite", "WhyldrAlias"}
 SEGMENT_LABEL = "WhyldrLogSegment"
 type Ids = dict[Kind, np.ndarray]
 
@@ -89,7 +90,7 @@ def _copy_impression_log(transaction: Transaction, file: IO[bytes], offset: int)
 
 def _list_elements(transaction: Transaction, state: metadata.State, is_whole: bool) -> _Listing:
     data_labels = scope.list_data_labels(state.schema)
-    labels = scope.list_labels(transaction) if is_whole else scope.list_record_labels(transaction) + data_labels
+    labels = scope.list_labels(transaction) if is_whole else metadata.list_own_labels(transaction) + data_labels
     pattern = "" if is_whole else scope.format_labels(labels)
     index_queries = ("constraint statements", "index statements") if is_whole else ()
     summary = GraphSummary(
@@ -103,14 +104,14 @@ def _list_elements(transaction: Transaction, state: metadata.State, is_whole: bo
         "nodes": collect_ids(transaction, f"MATCH (element{pattern}) WHERE NOT element:{SEGMENT_LABEL}"),
         "relationships": collect_ids(transaction, f"MATCH ({pattern})-[element]->({pattern})"),
     }
-    return _Listing(summary, ids, collect_ids(transaction, f"MATCH (element{scope.format_labels(LARGE_NODE_LABELS)})"))
+    return _Listing(summary, ids, collect_ids(transaction, MATCH_LARGE_NODES))
 
 
 def _find_changed(database: Database, transaction: Transaction, state: metadata.State, start: _Listing) -> Ids:
     """The elements whose properties may have changed since `start`."""
     if state.trimmed > start.summary.position:
         raise ConflictError("A training trimmed the change log during the backup. Run the backup again.")
-    records = scope.format_labels(set(scope.list_record_labels(transaction)) - IMMUTABLE_LABELS - {SEGMENT_LABEL})
+    records = scope.format_labels(set(metadata.list_own_labels(transaction)) - IMMUTABLE_LABELS - {SEGMENT_LABEL})
     changed: dict[Kind, list[np.ndarray]] = {
         "nodes": [collect_ids(transaction, f"MATCH (element{records})")],
         "relationships": [collect_ids(transaction, f"MATCH ({records})-[element]-()")],

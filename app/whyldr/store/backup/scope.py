@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyldr.metapath.cypher import quote
-from whyldr.schema.schema import OWN_PREFIX, Schema
+from whyldr.schema.schema import Schema
 from whyldr.store.connection.database import Transaction, load_queries
 
 QUERIES = load_queries("backups")
@@ -15,10 +15,6 @@ QUERIES = load_queries("backups")
 def list_labels(transaction: Transaction) -> list[str]:
     """Those of some node or index."""
     return transaction.run(QUERIES["labels"]).value()
-
-
-def list_record_labels(transaction: Transaction) -> list[str]:
-    return [label for label in list_labels(transaction) if label.startswith(OWN_PREFIX)]
 
 
 def list_data_labels(schema: Schema | None) -> list[str]:

@@ -58,7 +58,7 @@ def create_key_constraints(database: Database, record: dict[str, Any]) -> None:
 def _list_replaced_labels(transaction: Transaction, summary: GraphSummary) -> list[str]:
     record = dict(next(iter(transaction.run(metadata.QUERIES["read"]).value()), {}))
     schema = metadata.decode_schema(record["schema"]) if record.get("schema") and summary.has_data else None
-    labels = {*scope.list_record_labels(transaction), *scope.list_data_labels(schema), *record.get("restoring", ())}
+    labels = {*metadata.list_own_labels(transaction), *scope.list_data_labels(schema), *record.get("restoring", ())}
     return sorted(labels)
 
 

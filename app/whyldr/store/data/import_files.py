@@ -10,6 +10,7 @@ import polars as pl
 from whyldr.events.contents import Contents
 from whyldr.events.graph_builder import index_contents
 from whyldr.events.merging import EVENT_SCHEMA, PAIR, PARTITION_ROWS, sort_into_batches
+from whyldr.store.data.annotations import CAPTION
 from whyldr.store.data.relationships import encode_relationships
 
 ARRAY_DELIMITER = "\x1f"
@@ -38,6 +39,8 @@ class ImportWriter:
         for label, table in nodes.items():
             node, first_numbers[label] = schema.node(label), self.node_count
             keys = table["id"].cast(pl.Int64 if node.integer else pl.String).alias(node.key)
+            if label in schema.annotation_labels:
+                table = table.with_columns(name=pl.lit(CAPTION))
             self.append_nodes([label], len(table), [*table.drop("id"), keys])
         for relation in schema.relations:
             ends = (pl.col(end).cast(pl.Int64) + first_numbers[getattr(relation, end)] for end in PAIR)

@@ -16,9 +16,8 @@ CHUNK_NODE_COUNT = 5_000
 POST_SCHEMA = pl.Schema({"user": pl.String, "resource": pl.String, "tags": pl.List(pl.String), "time": pl.Float64})
 
 
-def read_ids(transaction: Transaction, node: NodeType, *, only_unnamed: bool = False) -> list[str]:
-    condition = f"AND a.{quote(node.name)} IS NULL" if only_unnamed else ""
-    query = f"WHERE {has_key('a', node)} {condition} RETURN collect({id_of('a', node)})"
+def read_ids(transaction: Transaction, node: NodeType) -> list[str]:
+    query = f"WHERE {has_key('a', node)} RETURN collect({id_of('a', node)})"
     return [id for chunk in _read_chunks(transaction, node.label, query) for id in chunk]
 
 
