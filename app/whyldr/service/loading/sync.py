@@ -222,6 +222,10 @@ class _Planner:
 
     def _plan_posts(self, kind: AnnotationKind, posts: pl.DataFrame) -> None:
         label, stored = kind.label, tables.read_posts(self.transaction, self.schema, kind)
+        if kind.tag and self.protected_keys.digests:
+            all_tags = posts["tags"].explode().drop_nulls().unique()
+            deleted_tags = [tag for tag in all_tags if (kind.tag, tag) in self.protected_keys]
+            posts = posts.with_columns(pl.col("tags").list.filter(~pl.element().is_in(deleted_tags)))
         complete, tags = pl.concat([stored.clear(), posts], how="diagonal_relaxed"), pl.col("tags").list.sort()
         added, changed, deleted = _compare_tables(complete.with_columns(tags), stored.with_columns(tags), POST)
         for operation, keys in dict[Operation, pl.DataFrame](added=added, changed=changed).items():

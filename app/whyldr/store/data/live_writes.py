@@ -24,7 +24,7 @@ WHERE deletions <> [] OR digests IS NOT NULL RETURN deletions, coalesce(digests,
 def hash_writes(schema: Schema, changes: Iterable[Change]) -> list[int]:
     """Of the pairs, posts and properties that the applied `changes` wrote, and of the nodes that they named."""
     keys: set[Key] = set()
-    for change in changes:
+    for change in (change for change in changes if not change.action.startswith("delete")):
         for row, (key, nodes) in enumerate(_list_row_keys(schema, change)):
             properties = change.columns["properties"][row] if change.action == "nodes" else None
             keys.update([key] if properties is None else ((*key, name) for name in properties))

@@ -37,7 +37,3 @@ def read_reports(database: Database) -> dict[ReportKind, LoadReport]:
         for kind in get_args(ReportKind)
         if (text := row["store"].get(f"last_{kind}"))
     }
-
-
-def read_report(database: Database, kind: ReportKind) -> LoadReport | None:
-    return read_reports(database).get(kind)
