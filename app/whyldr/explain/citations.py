@@ -105,7 +105,7 @@ class Citer:
         """Fills the rows of `result` for `listed`: the position, item and column of each that this blend scored."""
         program = self._program
         arguments = program.kernel_arguments, program.prepare_query(query), program.get_workspace()
-        _cite_items(*arguments, self._terms, listed, SimilarLists(*similar), result)
+        _cite_items(*arguments, self._terms, listed, similar, result)
 
 
 @Kernel

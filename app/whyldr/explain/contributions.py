@@ -79,7 +79,7 @@ class Explainer:
             ranking = blend.rank_items(self.query, 0, candidates=sparse.NO_INDICES, extras=columns)
             is_fallback, terms = not ranking.is_personal[0], tuple(blend.terms)
             values = ranking.term_values[0] * blend.weights[int(is_fallback), :, None]
-            if fallback := self.fallback or (blend.fallback if is_fallback else None):
+            if fallback := self.fallback:
                 terms += (fallback,)
                 values = np.vstack(
                     [values, fallback.scorer.score_candidates(self.query, blend.get_item_rows(columns[0]))]

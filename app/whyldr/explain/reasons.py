@@ -13,7 +13,7 @@ from whyldr.explain.sentences import get_verb
 from whyldr.explain.shares import ShareCache
 from whyldr.graph.events import EventTable, Feedback
 from whyldr.graph.overlay import GraphOverlay
-from whyldr.graph.query import Query
+from whyldr.graph.query import VISITOR_ROW, Query
 from whyldr.graph.timeline import SECONDS_PER_DAY
 from whyldr.metapath import parser
 from whyldr.ownership import get_personal_labels
@@ -21,6 +21,7 @@ from whyldr.schema.schema import Schema
 from whyldr.scoring.blend import Blend, Term
 
 MAX_NAME_LENGTH = 90
+MAX_CITED_CONTEXT_ITEMS = 8  # the latest of a visit
 MAX_CACHED_REASONS = 50_000
 MIN_NODE_SUPPORT = 0.1  # of a term's typical best score, for a tag or another node to be cited
 _INTERVALS = {
@@ -52,16 +53,10 @@ class ReasonWriter:
     fallback: Term | None = None  # `Ranker.fallback`, if it ranked the list
 
     def write_reasons(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[Reason]:
-        query, graph, task, target = (
-            self.query,
-            self.graph,
-            self.columns[0][0].task,
-            parser.get_target(self.graph.schema),
-        )
+        query, graph, task = self.query, self.graph, self.columns[0][0].task
+        target = parser.get_target(graph.schema)
         if self.is_personal and task.compares_items:
-            similar = describe_association(
-                "similar", self.graph.describe_node(query.label, query.rows.item()), graph.schema
-            )
+            similar = describe_association("similar", graph.describe_node(query.label, query.rows.item()), graph.schema)
             return [similar if score > 0 else _build_reason("popular", "From our range") for score in self.scores]
         if not self.is_personal or task.target != target:
             return list(map(self._describe_without_node, range(len(self.items))))
@@ -70,7 +65,10 @@ class ReasonWriter:
             cache.clear()
         reasons: list[Reason] = []
         deleted_items = graph.deleted_rows[target.end]
-        for index, (own_item, link, own_link) in enumerate(self._cite_items(find_similar)):
+        citations = self._cite_items(find_similar)
+        for index, context_item in self._cite_context_items(target.end).items():
+            citations[index] = context_item, PICKED, citations[index][2]
+        for index, (own_item, link, own_link) in enumerate(citations):
             if own_link >= FIRST_PART:
                 reason = _build_reason("repeat", self._describe_repeat(self.items[index], own_link))
             elif own_item < 0 or own_item in deleted_items:
@@ -78,21 +76,54 @@ class ReasonWriter:
             elif not (reason := cache.get((own_item, link), {})):
                 text, node = (
                     f"Because you {_get_own_verb(graph.schema, link)}",
-                    self.graph.describe_node(target.end, own_item),
+                    graph.describe_node(target.end, own_item),
                 )
                 reason = cache[own_item, link] = _build_reason("item", text, node)
             reasons.append(reason)
         return reasons
 
     def _cite_items(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[tuple[int, int, int]]:
+        items, result = np.array(self.items, np.int32), np.full(len(self.items), -1, CITATION_DTYPE)
+        if self.query.rows.item() != VISITOR_ROW:
+            similar = find_similar(items) if find_similar else SimilarLists(*_NO_LISTS, np.zeros_like(items))
+            for blend, listed in self._listed_by_blend.items():
+                get_citer(blend, self.graph).cite_items(self.query, listed, similar, result)
+        return result.tolist()
+
+    def _cite_context_items(self, label: str) -> dict[int, int]:
+        """By index, for each item that evidence ranks: the context item that gives it most, if no other source does."""
+        query = self.query
+        if not (context_items := list(dict.fromkeys(reversed(query.context_nodes.get(label, ()))))):
+            return {}
+        indices = [index for index in range(len(self.items)) if self._is_ranked_by_evidence(index)]
+        other_nodes = {name: nodes for name, nodes in query.context_nodes.items() if name != label}
+        if len(context_items) == 1 and not other_nodes and query.rows.item() == VISITOR_ROW:
+            return dict.fromkeys(indices, context_items[0])
+        context_items, cited = context_items[:MAX_CITED_CONTEXT_ITEMS], {}
+        # The first row has the user's history and the other nodes, and each further row one item alone.
+        rows = np.array([query.rows.item(), *[VISITOR_ROW] * len(context_items)], np.int32)
+        contexts = [other_nodes, *({label: [item]} for item in context_items)]
+        sources = Query(query.graph, query.label, rows, row_contexts=contexts)
+        for blend, listed in self._listed_by_blend.items():
+            best_sources = blend.compute_evidence(sources, listed[:, 2]).clip(min=0).argmax(axis=0).tolist()
+            cited |= {
+                index: context_items[best - 1]
+                for index, best in zip(listed[:, 0].tolist(), best_sources, strict=True)
+                if best
+            }
+        return {index: cited[index] for index in indices if index in cited}
+
+    def _is_ranked_by_evidence(self, index: int) -> bool:
+        blend, column = self.columns[index]
+        return self.is_personal and blend.is_ranked_by_evidence(column, self.scores[index])
+
+    @cached_property
+    def _listed_by_blend(self) -> dict[Blend, np.ndarray]:
+        """The index, the row and the column of each item that a blend scored."""
         groups: dict[Blend, list[tuple[int, int, int]]] = {}
         for index, (blend, column) in enumerate(self.columns):
             groups.setdefault(blend, []).append((index, self.items[index], column))
-        items, result = np.array(self.items, np.int32), np.full(len(self.items), -1, CITATION_DTYPE)
-        similar = find_similar(items) if find_similar else SimilarLists(*_NO_LISTS, np.zeros_like(items))
-        for blend, listed in groups.items():
-            get_citer(blend, self.graph).cite_items(self.query, np.array(listed, np.int32), similar, result)
-        return result.tolist()
+        return {blend: np.array(listed, np.int32) for blend, listed in groups.items()}
 
     def _cite_node(self, index: int, earlier_reasons: list[Reason]) -> Reason | None:
         blend, reasons = self.columns[index][0], []
@@ -108,25 +139,18 @@ class ReasonWriter:
         return reasons[0] if reasons else None
 
     def _describe_without_node(self, index: int) -> Reason:
-        blend, column = self.columns[index]
+        (blend, column), is_picked = self.columns[index], self._is_ranked_by_evidence(index)
         if self.is_new(self.items[index]):
-            return _build_reason(
-                "new", "New, and picked for you" if self.is_personal and self.scores[index] > 0 else "New"
-            )
-        if self.is_personal:
-            terms = get_citer(blend, self.graph).prior_terms
-        else:
-            terms, column = [term] if (term := self.fallback or blend.fallback) else [], self.items[index]
-        priors: list[Any] = [term.scorer for term in terms]
-        values = [
-            term.alpha * prior.item_scores[column : column + 1].sum() ** term.power
-            for term, prior in zip(terms, priors, strict=True)
-        ]
-        if 2 * sum(values) > max(self.scores[index], 0):
-            is_trending = terms[values.index(max(values))].component.is_temporal
-            return _build_reason(*(("trending", "Trending now") if is_trending else ("popular", "Popular with others")))
-        is_picked = self.is_personal and self.scores[index] > 0
-        return _build_reason(*(("personal", "Picked for you") if is_picked else ("popular", "From our range")))
+            return _build_reason("new", "New, and picked for you" if is_picked else "New")
+        if is_picked:
+            return _build_reason("personal", "Picked for you")
+        priors = [(self.fallback, self.items[index])] if self.fallback else []
+        priors += [(term, column) for term in get_citer(blend, self.graph).prior_terms if self.is_personal]
+        values = [term.alpha * _get_prior_score(term, column) ** term.power for term, column in priors]
+        if not any(values):
+            return _build_reason("popular", "From our range")
+        is_trending = priors[values.index(max(values))][0].component.is_temporal
+        return _build_reason(*(("trending", "Trending now") if is_trending else ("popular", "Popular with others")))
 
     @cached_property
     def _shares(self) -> ShareCache:
@@ -159,6 +183,11 @@ def describe_association(kind: str, node: dict[str, Any], schema: Schema) -> Rea
     if node["label"] in get_personal_labels(schema) and node["label"] != parser.get_target(schema).end:
         return _build_reason("personal", "Has similar tastes")
     return _build_reason(kind, texts[kind], node)
+
+
+def _get_prior_score(term: Term, column: int) -> float:
+    scores = term.scorer.item_scores  # type: ignore[attr-defined]
+    return scores.item(column) if column < len(scores) else 0
 
 
 @lru_cache(maxsize=64)

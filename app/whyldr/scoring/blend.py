@@ -167,6 +167,12 @@ class Blend:
             values[:, index] = prior_values[columns] * (gates[:, None] if self._is_gated(index) else 1)
         return Ranking(items, scores, gates > 0, values)
 
+    def compute_evidence(self, query: Query, columns: np.ndarray) -> np.ndarray:
+        """queries × `columns`: the part of each score that is no prior."""
+        extras = np.tile(columns.astype(np.int32), (len(query.rows), 1))
+        values = self.rank_items(query, 0, candidates=sparse.NO_INDICES, extras=extras).term_values
+        return self.weights[blend_kernel.PERSONAL, self._personal_indices] @ values[:, self._personal_indices]
+
     def get_item_rows(self, columns: np.ndarray) -> np.ndarray:
         return columns if self.item_rows is None else np.where(columns < 0, -1, self.item_rows[columns])
 
