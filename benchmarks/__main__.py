@@ -7,19 +7,19 @@ from pathlib import Path
 
 from tests.support import SHARED
 
-SUITES = ["speed", "serving", "library", "accuracy", "ablation", "scale", "features", "formats", "retrains"]
-SUITES += ["maintenance", "commands", "first_load", "large"]
+SUITES = ["speed", "lists", "serving", "library", "accuracy", "ablation", "scale", "features", "formats", "retrains"]
+SUITES += ["maintenance", "commands", "first_load", "large", "rules", "experiments"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", choices=SUITES, help=f"{', '.join(SUITES)}; speed by default")
 parser.add_argument("--data", type=Path, default=SHARED, help="the directory that holds bench/tasks/ and data/")
-parser.add_argument("--tasks", nargs="+", metavar="TASK", help="for accuracy, ablation, serving and features")
+parser.add_argument("--tasks", nargs="*", metavar="TASK", help="for accuracy, ablation, lists, serving and features")
 parser.add_argument("--no-peers", action="store_true", help="for accuracy: measure only whyldr")
 parser.add_argument("--trials", type=int, help="for accuracy: Optuna trials for each peer, in place of its own number")
 parser.add_argument(
     "--sizes",
     type=float,
-    nargs="+",
+    nargs="*",
     default=[1, 10],
     help="of synthetic inputs, in multiples of Last.fm's tagging data",
 )

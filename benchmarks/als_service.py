@@ -29,7 +29,8 @@ async def load_model(_):
     pairs = csr_matrix(graph.get_step_matrix(target).sign())
     state.model, state.item_ids = fit_als(pairs, 1), list(graph.nodes[target.end].ids)
     state.item_indices = {id: index for index, id in enumerate(state.item_ids)}
-    state.histories = {id: pairs[row] for row, id in enumerate(graph.nodes[target.start].ids)}
+    user_ids = graph.nodes[target.start].ids
+    state.histories = {user_ids[row]: pairs[row] for row in np.flatnonzero(pairs.getnnz(axis=1)).tolist()}
     yield
 
 
@@ -68,4 +69,5 @@ async def find_similar_items(id: str):
 @app.post("/events")
 async def add_events(request: Request):
     for user, item in orjson.loads(await request.body()):
-        state.histories[user] = state.histories[user].maximum(build_history([item]))
+        history = build_history([item])
+        state.histories[user] = state.histories.get(user, history).maximum(history)

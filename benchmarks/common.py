@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -56,7 +57,7 @@ def open_managed_store():
 
 
 def list_task_directories(options, default_tasks):
-    return [options.data / "bench/tasks" / name for name in options.tasks or default_tasks]
+    return [options.data / "bench/tasks" / name for name in (default_tasks if options.tasks is None else options.tasks)]
 
 
 @contextmanager
@@ -75,6 +76,21 @@ def sample_ids(graph, label, count, seed=0):
     """At most `count` distinct ids."""
     ids = graph.nodes[label].ids
     return [ids[row] for row in np.random.default_rng(seed).permutation(len(ids))[:count].tolist()]
+
+
+def sample_histories(graph, count, max_length):
+    """The ids of at most `count` users who have target events, each with a few of their items."""
+    target, random = parser.get_target(graph.schema), np.random.default_rng(0)
+    pairs, user_ids, item_ids = (
+        graph.get_step_matrix(target),
+        graph.nodes[target.start].ids,
+        graph.nodes[target.end].ids,
+    )
+    histories = {}
+    for row in random.permutation(np.flatnonzero(np.diff(pairs.indptr)))[:count].tolist():
+        items = random.permutation(pairs.indices[pairs.indptr[row] : pairs.indptr[row + 1]])[:max_length]
+        histories[user_ids[row]] = [item_ids[item] for item in items.tolist()]
+    return histories
 
 
 def build_event_write(schema, pairs):
@@ -108,7 +124,7 @@ def interleave_measurements(measurements, round_count, prepare_round=lambda inde
 
 def time_interleaved(functions, round_count):
     """The median seconds of each function."""
-    return interleave_measurements([lambda each=each: measure_seconds(each) for each in functions], round_count)
+    return interleave_measurements([partial(measure_seconds, function) for function in functions], round_count)
 
 
 def measure_command(store, *arguments):

@@ -1,4 +1,4 @@
-"""The everyday commands, routes and Python calls, on synthetic graphs of two sizes and on real tasks."""
+"""The everyday commands, routes and Python calls, on synthetic tags and shops of several sizes and on real tasks."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +9,7 @@ from urllib.parse import quote
 import numpy as np
 import polars as pl
 import whyldr
+from whyldr.library.model import Model
 
 from benchmarks import common, synthetic
 from benchmarks.common import format_duration, measure_command, measure_seconds, sample_ids
@@ -17,11 +18,16 @@ from benchmarks.http_load import encode_request, encode_requests, send_requests
 DEFAULT_TASKS = ("shop-new",)
 REQUEST_COUNT = 40
 BATCH_SIZE = 1_000
+JOB_TIMEOUT_SECONDS = 3_600
+RULES = {"boost": "2:price > 20", "max_per": "3:price", "where": "price < 90"}
 
 
 def run_suite(options):
     for size in options.sizes:
-        print(f"\n{size:g}×")
+        print(f"\nSynthetic shop, {size:g}×")
+        with common.open_scratch_store() as store:
+            _measure_features(store, synthetic.write_shop(size, store.home))
+        print(f"\nSynthetic tags, {size:g}×")
         with common.open_scratch_store() as store:
             synthetic.generate_tagging(size).write_parquet(source := store.home / "synthetic.parquet")
             _measure_features(store, source, min(size, 1))
@@ -36,36 +42,51 @@ def _measure_features(store, source, later_load_size=None):
     _time_command(store, "train")
     recommender = common.open_store_recommender(store)
     graph = recommender.model.graph
-    users, items = (sample_ids(graph, label, BATCH_SIZE) for label in (recommender.user_label, recommender.item_label))
-    _time_commands(store, recommender, users[0], items[0])
-    _time_python(store, recommender.model, users, items)
+    users, items = (
+        list(common.sample_histories(graph, BATCH_SIZE, 0)),
+        sample_ids(graph, recommender.item_label, BATCH_SIZE),
+    )
+    has_prices = "price" in graph.nodes[recommender.item_label].properties
+    _time_commands(store, recommender, users[0], items)
+    _time_python(store, Model(**vars(recommender.model)), users, items, has_prices)
     with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
         _time_reads(served, recommender, users, items)
+        if not graph.schema.annotations:
+            _time_scenarios(store, served, users, items)
         _time_writes(served, recommender, users, items)
         if later_load_size:
             _time_reads_during_load(store, served, users, later_load_size)
         job, seconds = common.time_call(
-            lambda: served.finish(served.admin.post("/admin/metapaths", json={"path": "UR", "method": "user-knn"}), 900)
+            lambda: served.finish(
+                served.admin.post("/admin/metapaths", json={"path": "UR", "method": "user-knn"}), JOB_TIMEOUT_SECONDS
+            )
         )
         assert job["state"] == "done", job
         print(f"POST /admin/metapaths, until its job is done: {format_duration(seconds)}")
     _time_command(store, "metapaths", "remove", "user-knn:UR")
+    _time_command(store, "train", "--from-model", store.home / "saved")
+    _time_command(store, "db", "backup", store.home / "backup.whyldr")
+    _time_command(store, "db", "restore", store.home / "backup.whyldr", "--yes")
     _time_command(store, "train", "--preset", "hm")
     _time_command(store, "evaluate")
 
 
 def _time_command(store, *arguments):
-    print(f"whyldr {' '.join(getattr(each, 'name', each) for each in arguments)}: {measure_command(store, *arguments)}")
+    words = (getattr(argument, "name", argument) for argument in arguments)
+    print(f"whyldr {' '.join(words)}: {measure_command(store, *arguments)}")
 
 
-def _time_commands(store, recommender, user, item):
+def _time_commands(store, recommender, user, items):
     export = "export", "--out", store.home / "lists.csv"
     for arguments in (
         ["status"],
         ["recommend", user],
         ["recommend", user, "--explain"],
+        ["recommend", "--item", items[0], "--item", items[1], "--reason"],
         ["trending"],
-        ["similar", item],
+        ["similar", items[0]],
+        ["complementary", *items[:3]],
+        ["audience", items[0]],
         export,
         [*export, "-n", "101"],
         [*export, "--names", "--reason"],
@@ -77,18 +98,29 @@ def _time_commands(store, recommender, user, item):
         _time_command(store, *arguments)
 
 
-def _time_python(store, model, users, items):
+def _time_python(store, model, users, items, has_prices):
     users, items, model_directory = users[:REQUEST_COUNT], items[:REQUEST_COUNT], store.home / "saved"
     for title, function, arguments in (
         ("recommend_items(user)", model.recommend_items, users),
         ("recommend_items(items=)", lambda item: model.recommend_items(items=[item]), items),
         ("recommend_items()", model.recommend_items, [None] * 3),
+        ("recommend_items(user, pin=)", partial(model.recommend_items, pin=items[:2]), users),
+        *[("recommend_items(user, boost=, max_per=, where=)", partial(model.recommend_items, **RULES), users)]
+        * has_prices,
+        *[("recommend_items(boost_by=)", partial(model.recommend_items, boost_by="price"), [None])] * has_prices,
+        ("find_complementary_items(cart)", model.find_complementary_items, [items[:5]] * 5),
+        ("find_audience", model.find_audience, items[:5]),
+        (
+            "evaluate_models(models=, test=)",
+            lambda test: whyldr.evaluate_models(model.graph, models=model, test=test),
+            [pl.DataFrame({"user": users, "item": items})],
+        ),
         ("find_similar_items", model.find_similar_items, items),
         ("explain_recommendation", partial(model.explain_recommendation, users[0]), items),
         ("save_model", partial(whyldr.save_model, model), [model_directory]),
         ("load_model", whyldr.load_model, [model_directory] * 3),
     ):
-        _print_times(title, [measure_seconds(partial(function, each)) for each in arguments])
+        _print_times(title, [measure_seconds(partial(function, argument)) for argument in arguments])
 
 
 def _time_reads(served, recommender, all_users, all_items):
@@ -121,11 +153,65 @@ def _time_reads(served, recommender, all_users, all_items):
     _print_times("GET /audience", times)
     for path, bodies in {
         "/recommend": [{"items": all_items[start : start + 20]} for start in range(REQUEST_COUNT)],
+        "/complementary": [{"items": all_items[start : start + 5]} for start in range(REQUEST_COUNT)],
         "/batch/recommend": [{"users": all_users}] * 3,
         "/admin/preview/weights": [{"user": user, "weights": recommender.model.get_weights()} for user in users],
         "/admin/preview/metapath": [{"path": path} for path in ("URUR", "RUR", "URURUR")],
     }.items():
         _time_requests(served, f"POST {path}", [encode_request(path, body) for body in bodies])
+    for option in ("reason", "explain"):
+        bodies = ({"items": all_items[start : start + 3], option: True} for start in range(REQUEST_COUNT))
+        _time_requests(
+            served, f"POST /recommend with {option}", [encode_request("/recommend", body) for body in bodies]
+        )
+
+
+def _time_scenarios(store, served, users, items):
+    """A scenario with rules and an experiment, its lists, their clicks, and what is read from them."""
+    prices = [{"id": item, "properties": {"price": index % 100 + 0.5}} for index, item in enumerate(items)]
+    served.put("/nodes", json=prices).raise_for_status()
+    scenario = {"options": RULES | {"pin": items[:1], "rotation": 0.5}, "value_property": "price"}
+    _time_requests(served, "PUT /admin/scenarios", [encode_request("/admin/scenarios/home", scenario, "PUT")])
+    _time_command(store, "experiments", "start", "holdout", "--scenario", "home")
+    for query in (
+        "scenario=home",
+        "boost_by=price",
+        "keep_candidates=true" + "".join(f"&candidates={quote(item)}" for item in items[:50]),
+    ):
+        _time_requests(served, f"GET /recommend/{{}}?{query[:20]}", encode_requests(f"/recommend/{{}}?{query}", users))
+    visitors = [f"visitor-{index}" for index in range(REQUEST_COUNT)]
+    answers = [served.get(f"/recommend/{visitor}?scenario=home").raise_for_status().json() for visitor in visitors]
+    clicks = [
+        {
+            "user": visitor,
+            "item": answer["items"][0]["id"],
+            "type": "view",
+            "recommendation_id": answer["recommendation_id"],
+        }
+        for visitor, answer in zip(visitors, answers, strict=True)
+    ]
+    views = [{"user": user, "item": item, "type": "view"} for user, item in zip(users, items, strict=False)]
+    for title, requests in {
+        "POST /events, one click": [encode_request("/events", [click]) for click in clicks],
+        f"POST /events, {len(views):,} views": [encode_request("/events", views)],
+        "GET the list of a visitor who has just clicked": encode_requests("/recommend/{}?scenario=home", visitors),
+        "POST /users/{}/merge": [
+            encode_request(f"/users/{quote(user)}/merge", {"from": visitor})
+            for user, visitor in zip(users, visitors, strict=False)
+        ],
+        "GET /admin/scenarios/{}/metrics": encode_requests("/admin/scenarios/{}/metrics", ["home"] * 3),
+        "GET /admin/experiments/{}": encode_requests("/admin/experiments/{}", ["holdout"] * 3),
+    }.items():
+        _time_requests(served, title, requests)
+    for arguments in (
+        ["recommend", users[0], "--scenario", "home"],
+        ["export", "--out", store.home / "mail.csv", "--scenario", "home"],
+        ["scenarios", "metrics", "home"],
+        ["experiments", "show", "holdout"],
+        ["experiments", "stop", "holdout"],
+        ["users", "export", users[0]],
+    ):
+        _time_command(store, *arguments)
 
 
 def _time_writes(served, recommender, users, items):

@@ -58,7 +58,9 @@ def _search_neighbors(profiles, centers_columns):
 def rank_with_scipy(model):
     """Each component's evidence is whyldr's own; the products, the blend and the selection are scipy's and numpy's."""
     graph, task = model.graph, get_tasks(model.graph.schema)[ITEMS]
-    users, items = (np.arange(graph.count_nodes(each), dtype=np.int32) for each in (task.target.start, task.target.end))
+    users, items = (
+        np.arange(graph.count_nodes(label), dtype=np.int32) for label in (task.target.start, task.target.end)
+    )
     query, totals = Query(graph, task.query_label, users), np.zeros((len(users), len(items)), np.float32)
     for term in model.terms[ITEMS]:
         if isinstance(scorer := term.scorer, SparseScorer) and scorer.item_matrix is not None:

@@ -4,11 +4,14 @@ A round is a write, and then one request for each sampled user on each side, so 
 """
 
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import batched
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from whyldr import limits
 from whyldr.graph.graph import Graph
 from whyldr.metapath import parser
@@ -31,17 +34,24 @@ MAX_MIXED_LOAD_SECONDS = 30
 
 def run_suite(options):
     for task_directory in common.list_task_directories(options, DEFAULT_TASKS):
-        print(f"\n{task_directory.name}")
-        with common.open_scratch_store() as store:
-            store.run("load", dataset_path := task_directory / "dataset.toml")
-            common.measure_command(store, "train")
-            with (
-                store.serving(WHYLDR_RETRAIN_AFTER="0") as served,
-                serve_app(
-                    "benchmarks.als_service:app", PEER_DATASET=str(dataset_path), OPENBLAS_NUM_THREADS="1"
-                ) as url,
-            ):
-                Comparison(served, url, common.open_store_recommender(store).model.graph).measure_states()
+        with open_comparison(task_directory) as comparison:
+            comparison.write_prices()
+            comparison.compare_options("for an unchanged user", comparison.add_new_item)
+            comparison.measure_lists()
+            comparison.measure_other_states()
+
+
+@contextmanager
+def open_comparison(task_directory):
+    print(f"\n{task_directory.name}")
+    with common.open_scratch_store() as store:
+        store.run("load", dataset_path := task_directory / "dataset.toml")
+        common.measure_command(store, "train")
+        with (
+            store.serving(WHYLDR_RETRAIN_AFTER="0") as served,
+            serve_app("benchmarks.als_service:app", PEER_DATASET=str(dataset_path), OPENBLAS_NUM_THREADS="1") as url,
+        ):
+            yield Comparison(served, url, common.open_store_recommender(store).model.graph, task_directory)
 
 
 @dataclass
@@ -49,30 +59,41 @@ class Comparison:
     served: Served
     peer_url: str
     graph: Graph
+    task_directory: Path
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def __post_init__(self):
         self.target = parser.get_target(self.graph.schema)
         self.all_users, self.all_items = (
-            list(self.graph.nodes[each].ids) for each in (self.target.start, self.target.end)
+            list(self.graph.nodes[label].ids) for label in (self.target.start, self.target.end)
         )
-        self.users = sample_ids(self.graph, self.target.start, USER_COUNT)
+        self.histories = common.sample_histories(self.graph, USER_COUNT, VISITOR_ITEM_COUNT)
+        self.users = list(self.histories)
         self.list_requests = encode_requests("/recommend/{}", self.users)
 
-    def measure_states(self):
-        self.compare_sides("Nothing has changed", self.list_requests, 3)
-        self.compare_sides("After a new item", self.list_requests, 2, self.add_new_item)
-        self.write_prices()
-        self.compare_options("for an unchanged user", self.add_new_item)
-        visitors = self.random.choice(self.all_items, (len(self.users), VISITOR_ITEM_COUNT)).tolist()
-        visitor_requests = [encode_request("/recommend", {"items": items}) for items in visitors]
-        self.compare_sides("Visitors", visitor_requests, 0.5, self.add_new_item)
+    def measure_lists(self):
+        self.compare_sides("Stored lists", self.list_requests, 3)
+        self.compare_sides("Stored lists, after a new item", self.list_requests, 3, self.add_new_item)
+        requests = [encode_request("/recommend", {"items": items}) for items in self.list_visits()]
+        self.compare_sides("Visitors", requests, 2, self.add_new_item)
+        self.compare_sides("Every user has just taken an item", self.list_requests, 1, self.add_user_events)
+
+    def list_visits(self):
+        """The task's own, or else a few items of each sampled user."""
+        if not (path := self.task_directory / "visits.tsv").exists():
+            return list(self.histories.values())
+        visits = pl.read_csv(path, separator="\t", infer_schema=False).group_by("user", maintain_order=True).agg("item")
+        return visits["item"].head(USER_COUNT).to_list()
+
+    def measure_other_states(self):
         items = sample_ids(self.graph, self.target.end, USER_COUNT)
         self.compare_sides(
             "/similar", encode_requests(f"/similar/{self.target.end}/{{}}", items), 0.5, self.add_new_item
         )
-        before = self.compare_sides("Every user has just taken an item", self.list_requests, 0.5, self.add_user_events)
         self.compare_options("for a user who has just taken an item", self.add_user_events)
+        before = self.measure_in_turns(
+            [(url, self.list_requests) for url in (self.peer_url, self.served.url)], self.add_user_events
+        )
         self.write_pairs(self.draw_pairs(self.random.choice(self.all_users, BACKLOG_WRITE_COUNT).tolist()))
         title = f"After {BACKLOG_WRITE_COUNT:,} writes"
         after = self.compare_sides(title, self.list_requests, None, self.add_user_events)
@@ -91,7 +112,7 @@ class Comparison:
         targets = {"reason=true": 1 / 2, "where=price%3C50": 1 / 1.5}
         users = self.users[:OPTION_USER_COUNT]
         requests = [encode_requests(f"/recommend/{{}}?{query}", users) for query in ("", *targets)]
-        plain_time, *times = self.measure_in_turns([(self.served.url, each) for each in requests], write)
+        plain_time, *times = self.measure_in_turns([(self.served.url, batch) for batch in requests], write)
         for (query, target), option_time in zip(targets.items(), times, strict=True):
             print_ratio(f"{query}, against the plain list, {description}", plain_time, option_time, target)
 

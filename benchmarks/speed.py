@@ -93,7 +93,7 @@ def _compare_reads(store, served, graph, users, live_seconds):
 def _compare_writes(store, served, graph):
     random, id_lists = (
         np.random.default_rng(0),
-        [list(graph.nodes[each].ids) for each in ("User", "Artist", *["Tag"] * 3)],
+        [list(graph.nodes[label].ids) for label in ("User", "Artist", *["Tag"] * 3)],
     )
 
     def measure_write(write_posts):

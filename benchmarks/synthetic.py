@@ -9,6 +9,25 @@ HUB_TAG_COUNT = 20
 IN_COMMUNITY_SHARE = 0.8  # of a user's posts
 ITEMS_PER_COMMUNITY = 200
 START_TIME, SPAN_SECONDS = 1_700_000_000, 365 * 86_400
+SESSION_COUNT = 25_000  # of a shop at size 1, with four events each
+SHOP_DATASET = """
+types = { User = "U", Product = "R", Category = "C" }
+nodes = [{ file = "products.parquet", id = "Product:item", properties = { price = "number" } }]
+
+[[edges]]
+file = "events.parquet"
+from = "User:user"
+to = "Product:item"
+time = "time"
+relation_column = "event_type"
+basket_id = "session"
+
+[[edges]]
+file = "products.parquet"
+relation = "IN"
+from = "Product:item"
+to = "Category:category"
+"""
 
 
 def _draw_power_law(random, count, exponent, draw_count, shift=1):
@@ -33,6 +52,33 @@ def generate_events(user_count, item_count, event_count, seed=0):
     times = START_TIME + random.integers(SPAN_SECONDS, size=event_count)
     table = pl.DataFrame({"user": users, "item": items, "time": times}).sort("time")
     return table.with_columns(pl.format(name + "-{}", name).alias(name) for name in ("user", "item"))
+
+
+def write_shop(size, directory):
+    """A clickstream of views, carts and purchases in sessions, with a catalog. Returns its dataset file."""
+    random, item_count = np.random.default_rng(0), round(ITEM_COUNT * size)
+    session_count, category_count = round(SESSION_COUNT * size), max(1, item_count // ITEMS_PER_COMMUNITY)
+    sessions = np.repeat(np.arange(session_count), random.geometric(1 / 4, session_count))
+    users = _draw_power_law(random, session_count, 0.5, session_count, shift=session_count / 200)
+    categories, first_indices = (
+        random.integers(category_count, size=session_count),
+        _draw_power_law(random, ITEMS_PER_COMMUNITY, 0.8, session_count),
+    )
+    indices = (first_indices[sessions] + random.geometric(1 / 5, len(sessions))) % ITEMS_PER_COMMUNITY
+    times = START_TIME + random.integers(SPAN_SECONDS, size=session_count)[sessions] + np.arange(len(sessions)) % 600
+    events = {
+        "user": users[sessions],
+        "item": (indices * category_count + categories[sessions]) % item_count,
+        "event_type": random.choice(["view", "cart", "purchase"], len(sessions), p=[0.75, 0.1, 0.15]),
+        "session": sessions,
+        "time": times,
+    }
+    items = np.arange(item_count)
+    products = {"item": items, "category": items % category_count, "price": random.lognormal(3, 1, item_count).round(2)}
+    pl.DataFrame(events).write_parquet(directory / "events.parquet")
+    pl.DataFrame(products).write_parquet(directory / "products.parquet")
+    (dataset_path := directory / "shop.toml").write_text(SHOP_DATASET)
+    return dataset_path
 
 
 def generate_tagging(size, seed=0):
