@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support import SHARED
 
 SUITES = ["speed", "lists", "serving", "library", "accuracy", "ablation", "scale", "features", "formats", "retrains"]
-SUITES += ["maintenance", "commands", "first_load", "large", "rules", "experiments"]
+SUITES += ["maintenance", "commands", "first_load", "large", "rules", "experiments", "events", "clickstream"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", choices=SUITES, help=f"{', '.join(SUITES)}; speed by default")

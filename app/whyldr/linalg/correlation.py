@@ -1,6 +1,7 @@
 """Exact neighbor search by centered cosine. Centering is a rank-2 correction, so no row is made dense."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +11,8 @@ from whyldr.linalg.compiled import Kernel
 
 # A feature that this share of the rows have is cheaper in a dense product than in a sparse one.
 DENSE_FEATURE_SHARE = 0.1
+MAX_USEFUL_BOUND = 0.3  # few rows have enough neighbors with a higher similarity
+BOUND_SLACK = np.float32(1.0001)  # for rounding
 MAX_DENSE_FEATURE_CELLS = 50_000_000
 
 
@@ -38,12 +41,18 @@ class CorrelationIndex:
         scaled, corrections, _ = _center_rows(profiles, self.column_means)
         dense_count = len(self.dense_features) - corrections.shape[1]
         weights, rest = _split_features(scaled, self.dense_positions, dense_count, corrections)
-        features = self.dense_features
+        features, (minima, maxima) = self.dense_features, self._feature_ranges
+        bounds = np.maximum(weights * minima, weights * maxima).sum(axis=1) * BOUND_SLACK
         # BLAS is about six times faster than the kernel, but skips no zeros and writes the whole block.
         if np.count_nonzero(weights) > weights.size / 6 + 4 * len(weights):
             weights, features = np.eye(len(weights), dtype=np.float32), weights @ features
         arrays = sparse.get_arrays(rest), sparse.get_arrays(self.postings)
-        return sparse.wrap_arrays(_select_neighbors(*arrays, weights, features, count, own_rows), features.shape[1])
+        neighbors = _select_neighbors(*arrays, weights, features, bounds, count, own_rows)
+        return sparse.wrap_arrays(neighbors, features.shape[1])
+
+    @cached_property
+    def _feature_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.dense_features.min(axis=1, initial=0), self.dense_features.max(axis=1, initial=0)
 
 
 def _center_rows(profiles: csr_array, means: np.ndarray) -> tuple[csr_array, np.ndarray, np.ndarray]:
@@ -108,24 +117,40 @@ def _select_neighbors(
     postings: kernels.CsrArrays,
     weights: np.ndarray,
     features: np.ndarray,
+    bounds: np.ndarray,
     count: int,
     own_rows: np.ndarray,
 ) -> kernels.CsrArrays:
-    """The `count` largest entries in each row of `profiles @ postings + weights @ features`."""
+    """The `count` largest positive entries in each row of `profiles @ postings + weights @ features`.
+
+    `bounds` has an upper bound for each row of the second product. Where enough of the columns that the first product
+    reaches exceed it, no other column is computed.
+    """
     (data, columns, offsets), width = profiles, features.shape[1]
-    sums, all_columns = np.empty(width, np.float32), np.arange(width, dtype=np.int32)
+    sums, all_columns = np.zeros(width, np.float32), np.arange(width, dtype=np.int32)
+    reached, scores = np.empty(width + 1, np.int32), np.empty(width + 1, np.float32)
     capacity = len(weights) * min(count, width)
     values, indices, ends = np.empty(capacity, np.float32), np.empty(capacity, np.int32), np.zeros_like(offsets)
     for row in range(len(weights)):
-        sums[:] = 0
-        for feature in range(len(features)):
-            weight = weights[row, feature]
-            if weight != 0:
-                for column in range(width):
-                    sums[column] += weight * features[feature, column]
-        kernels.add_rows(columns[offsets[row] : offsets[row + 1]], data[offsets[row] :], postings, sums)
-        if 0 <= own_rows[row] < width:
-            sums[own_rows[row]] = 0
-        keys = kernels.select_largest(all_columns, sums, count, 0.0)
+        row_columns, row_data = columns[offsets[row] : offsets[row + 1]], data[offsets[row] :]
+        own_row, keys = own_rows[row], np.empty(0, np.int64)
+        if bounds[row] < MAX_USEFUL_BOUND:
+            size = kernels.multiply_row(row_columns, row_data, postings, 0, own_row, sums, all_columns, reached, scores)
+            for feature in range(len(features)):
+                weight = weights[row, feature]
+                for position in range(size if weight else 0):
+                    scores[position] += weight * features[feature, np.uint32(reached[position])]
+            keys = kernels.select_largest(reached, scores[:size], count, np.float64(bounds[row]))
+        if len(keys) < count and bounds[row] > 0:
+            for feature in range(len(features)):
+                weight = weights[row, feature]
+                if weight != 0:
+                    for column in range(width):
+                        sums[column] += weight * features[feature, column]
+            kernels.add_rows(row_columns, row_data, postings, sums)
+            if 0 <= own_row < width:
+                sums[own_row] = 0
+            keys = kernels.select_largest(all_columns, sums, count, 0.0)
+            sums[:] = 0
         ends[row + 1] = ends[row] + kernels.decode_keys(keys, indices[ends[row] :], values[ends[row] :])
     return values[: ends[-1]], indices[: ends[-1]], ends
