@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-from tests.support import SHARED
+from tests.support.ingest import SHARED
 
 SUITES = ["speed", "lists", "serving", "library", "accuracy", "ablation", "scale", "features", "formats", "retrains"]
 SUITES += ["maintenance", "commands", "first_load", "large", "rules", "experiments", "events", "clickstream"]

@@ -18,7 +18,7 @@ from whyldr.service.versions.model_files import open_recommender
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 
-from tests.support import Store
+from tests.support.processes import Store
 
 RANDOM_TASKS = ("lastfm-tags", "lastfm-discover", "lastfm-cross", "citeulike-a")
 TEMPORAL_TASKS = ("shop-new", "shop-all", "beauty-next")

@@ -17,7 +17,7 @@ import orjson
 from fastapi import FastAPI
 from whyldr.api.serving import free_port
 
-from tests.support import ADMIN_KEY, API_KEY, wait_until
+from tests.support.processes import ADMIN_KEY, API_KEY, wait_until
 
 HOST = "127.0.0.1"
 TIMEOUT_SECONDS = 120

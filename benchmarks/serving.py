@@ -19,7 +19,7 @@ from whyldr.metapath import parser
 from benchmarks import common
 from benchmarks.common import format_duration, interleave_measurements, print_ratio, sample_ids
 from benchmarks.http_load import encode_request, encode_requests, measure_inverse_throughput, send_requests, serve_app
-from tests.support import Served
+from tests.support.processes import Served
 
 DEFAULT_TASKS = ("lastfm-discover", "beauty-next")
 CONNECTION_COUNT = 4

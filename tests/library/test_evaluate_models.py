@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import whyldr
 from whyldr import InvalidError
+from whyldr.learning.evaluation import EvaluationPlan, cross_validate
 
 
 def generate_pairs(seed, count):
@@ -90,3 +91,17 @@ def test_wrong_entrants_are_refused_by_name(graph, model, tmp_path):
     ):
         with pytest.raises(InvalidError, match=message):
             whyldr.evaluate_models(graph, **keywords)
+
+
+def test_visits_are_evaluated_beside_session_knn():
+    """Each visit walks on through consecutive items, which only their order predicts well."""
+    random = np.random.default_rng(0)
+    rows = [
+        (visit, (first_item + step) % 80, 1_600_000_000 + 7_200 * visit + 60 * step)
+        for visit, first_item in enumerate(random.integers(80, size=900).tolist())
+        for step in range(4)
+    ]
+    graph = whyldr.read_frame(pl.DataFrame(rows, ["user", "item", "time"], orient="row"))
+    figures = cross_validate(graph, EvaluationPlan(core=1, presets=["auto"]), lambda _: None).figures
+    ndcg = {name: model["ndcg"] for name, model in figures["tasks"]["visit"].items()}
+    assert ndcg["auto"] > 0.95 > ndcg["session-knn"] > 3 * ndcg["popular"]

@@ -67,7 +67,7 @@ def _format_figures(figures: dict[str, Any]) -> str:
         _format_measures("Model", models),
         format_table(["NDCG@10 by the user's pairs", *groups], activity),
         _format_measures("Component alone", figures["components"]),
-        *(_format_measures(f"Recommending {task}", models) for task, models in figures["tasks"].items()),
+        *(_format_measures(f"The {task} task", models) for task, models in figures["tasks"].items()),
     ]
     return "\n\n".join(sections)
 

@@ -8,15 +8,17 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
+from whyldr.components.visits import SessionKnn
 from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph
 from whyldr.graph.query import Query
 from whyldr.learning import metrics, splits, summary
-from whyldr.learning.examples import rank_rows
+from whyldr.learning.examples import rank_split
 from whyldr.learning.protocol import PART_COUNT, Folds, extract_core
 from whyldr.learning.splits import Split
 from whyldr.learning.summary import Outcome
 from whyldr.learning.training import LIST_COUNT, Progress, TaskTraining
+from whyldr.learning.visits import split_visits
 from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term
@@ -63,14 +65,14 @@ def cross_validate(
     graph: Graph, plan: EvaluationPlan, report_progress: Progress, is_detailed: bool = True
 ) -> Evaluation:
     """With `is_detailed`, also each component alone, and the default model on the other tasks."""
-    task = get_tasks(graph.schema)[ITEMS]
+    task, whole_graph = get_tasks(graph.schema)[ITEMS], graph
     with limit_blas_threads():
         graph = extract_core(graph, task, plan.core)
         if (pair_count := graph.get_step_matrix(task.target).nnz) < MIN_PAIR_COUNT:
             raise InvalidError(f"The {plan.core}-core has {pair_count} pairs, too few to evaluate. Try a smaller core.")
         folds = _deal_folds(graph, task, plan)
         models, outcomes = _test_folds(folds, plan, report_progress, is_detailed)
-        side_tasks = dict(_test_side_tasks(graph, plan, report_progress)) if is_detailed else {}
+        side_tasks = dict(_test_side_tasks(graph, whole_graph, plan, report_progress)) if is_detailed else {}
     summaries = summary.summarize_outcomes(outcomes, graph.count_nodes(task.target.end), models, by_activity=True)
     model_names = {*models, *plan.baselines, "popular"}
     figures = {
@@ -105,13 +107,43 @@ def evaluate_on_pairs(
     return summary.summarize_outcomes(outcomes, answers.shape[1], models)
 
 
-def _test_side_tasks(graph: Graph, plan: EvaluationPlan, report_progress: Progress) -> Iterator[tuple[str, Any]]:
-    """The default model's figures on each task that has a target of its own."""
-    tasks, plan = get_tasks(graph.schema), replace(plan, presets=("auto",), baselines={}, trained={})
-    for task in (task for task in tasks.values() if task.target != tasks[ITEMS].target):
-        if len((folds := Folds.deal_at_random(graph, task, plan.seed)).parts) >= MIN_PAIR_COUNT:
-            models, outcomes = _test_folds(folds, plan, report_progress, tests_components=False)
+def _test_side_tasks(
+    core: Graph, whole_graph: Graph, plan: EvaluationPlan, report_progress: Progress
+) -> Iterator[tuple[str, Any]]:
+    """The default model's figures on visits, and on each task that has a target of its own."""
+    tasks, plan = get_tasks(core.schema), replace(plan, presets=("auto",), baselines={}, trained={})
+    for task in tasks.values():
+        graph, outcomes = whole_graph if task.reads_visit else core, list[Outcome]()  # a core has no short visits
+        if task.reads_visit:
+            models, outcomes = _test_visits(graph, task, plan, report_progress)
+        elif task.target != tasks[ITEMS].target:
+            if len((folds := Folds.deal_at_random(graph, task, plan.seed)).parts) >= MIN_PAIR_COUNT:
+                models, outcomes = _test_folds(folds, plan, report_progress, tests_components=False)
+        if outcomes:
             yield task.name, summary.summarize_outcomes(outcomes, graph.count_nodes(task.target.end), models)
+
+
+def _test_visits(
+    graph: Graph, task: Task, plan: EvaluationPlan, report_progress: Progress
+) -> tuple[dict[str, list[ComponentRecord]], list[Outcome]]:
+    """Learns as training would from the events before the held-out visits, which are then dealt into folds."""
+    split = split_visits(graph, task, MAX_LIST_COUNT, plan.seed)
+    if (answers := splits.remove_seen(split, task)).nnz < MIN_PAIR_COUNT:
+        return {}, []
+    validation = [split_visits(split.graph, task, LIST_COUNT, plan.seed)]
+    records = (
+        TaskTraining(split.graph, task, plan.list_configs()["auto"], report_progress).learn_weights(validation).records
+    )
+    models, outcomes = {"auto": [record for record in records if record.kept]}, list[Outcome]()
+    if neighbors := [record for record in records if record.method == SessionKnn.method]:
+        best = max(neighbors, key=lambda record: record.alone or 0)
+        models[best.method] = [best.model_copy(update={"alpha": 1})]
+    for fold in range(1, PART_COUNT):
+        report_progress(f"Testing {task.name}, fold {fold}")
+        is_in_fold = sparse.get_entry_rows(answers.indptr) % (PART_COUNT - 1) == fold - 1
+        fold_split = replace(split, answers=sparse.filter_entries(answers, is_in_fold))
+        outcomes += score_models(fold_split, fold, task, models, {}, False) if is_in_fold.any() else []
+    return models, outcomes
 
 
 def _deal_folds(graph: Graph, task: Task, plan: EvaluationPlan) -> Folds:
@@ -183,16 +215,18 @@ def score_models(
         blends[term.name] = blends.get(term.name) or Blend(graph, task, [replace(term, alpha=1)])
     answers, user_count = split.answers[rows], graph.count_nodes(task.target.start)
     surprisals = -np.log2(np.maximum(graph.get_degrees(task.target.reversed()), 1) / user_count)
+    if split.contexts:
+        known_counts = np.array([len(split.contexts[row][task.target.end]) for row in rows])
+    else:
+        known_counts = graph.get_degrees(task.target)[rows]
     for name in [*blends, *baselines]:
         if name in baselines:
             items = _remove_excluded(graph, task, rows, baselines[name](graph, rows))
         else:
-            items = rank_rows(graph, blends[name], rows)
+            items = rank_split(split, blends[name], rows)
         novelty = (surprisals[items] * (items >= 0)).sum(axis=1) / np.maximum((items >= 0).sum(axis=1), 1)
         hits = sparse.gather_entries(answers, items) > 0
-        yield Outcome(
-            name, fold, rows, graph.get_degrees(task.target)[rows], np.diff(answers.indptr), items, hits, novelty
-        )
+        yield Outcome(name, fold, rows, known_counts, np.diff(answers.indptr), items, hits, novelty)
 
 
 def _fit_record(graph: Graph, record: ComponentRecord) -> Term:

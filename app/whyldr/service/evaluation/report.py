@@ -5,6 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from whyldr.tasks import TAGS, USERS, VISIT
+
+TASK_TITLES = {VISIT: "The next item of a visit", TAGS: "Tags for a user and an item", USERS: "People to follow"}
 TITLES = {"auto": "Default (auto)", "hm": "HM", "h": "H", "popular": "Popular"}
 
 
@@ -17,7 +20,9 @@ def render_report(figures: dict[str, Any]) -> str:
     )
     curves = [*figures["models"].values(), *figures["components"].values()]
     axes = {name: _list_ticks(max(max(curve[name]) for curve in curves)) for name in ("recall", "precision")}
-    return environment.get_template("report.html").render(figures=figures, titles=TITLES, axes=axes)
+    return environment.get_template("report.html").render(
+        figures=figures, titles=TITLES, task_titles=TASK_TITLES, axes=axes
+    )
 
 
 def _list_ticks(largest: float) -> list[float]:
