@@ -100,17 +100,14 @@ class ReasonWriter:
         if len(context_items) == 1 and not other_nodes and query.rows.item() == VISITOR_ROW:
             return dict.fromkeys(indices, context_items[0])
         context_items, cited = context_items[:MAX_CITED_CONTEXT_ITEMS], {}
-        # The first row has the user's history and the other nodes, and each further row one item alone.
-        rows = np.array([query.rows.item(), *[VISITOR_ROW] * len(context_items)], np.int32)
-        contexts = [other_nodes, *({label: [item]} for item in context_items)]
-        sources = Query(query.graph, query.label, rows, row_contexts=contexts)
+        # The first source is the user's history with the other nodes, and each further one is an item alone.
+        visitor = np.array([VISITOR_ROW], np.int32)
+        sources = [Query(query.graph, query.label, query.rows, other_nodes)]
+        sources += [Query(query.graph, query.label, visitor, {label: [item]}) for item in context_items]
         for blend, listed in self._listed_by_blend.items():
-            best_sources = blend.compute_evidence(sources, listed[:, 2]).clip(min=0).argmax(axis=0).tolist()
-            cited |= {
-                index: context_items[best - 1]
-                for index, best in zip(listed[:, 0].tolist(), best_sources, strict=True)
-                if best
-            }
+            evidence = np.array([blend.compute_evidence(source, listed[:, 2]) for source in sources]).clip(min=0)
+            pairs = zip(listed[:, 0].tolist(), evidence.argmax(axis=0).tolist(), strict=True)
+            cited |= {index: context_items[source - 1] for index, source in pairs if source}
         return {index: cited[index] for index in indices if index in cited}
 
     def _is_ranked_by_evidence(self, index: int) -> bool:

@@ -116,9 +116,9 @@ def _test_side_tasks(
         graph, outcomes = whole_graph if task.reads_visit else core, list[Outcome]()  # a core has no short visits
         if task.reads_visit:
             models, outcomes = _test_visits(graph, task, plan, report_progress)
-        elif task.target != tasks[ITEMS].target:
-            if len((folds := Folds.deal_at_random(graph, task, plan.seed)).parts) >= MIN_PAIR_COUNT:
-                models, outcomes = _test_folds(folds, plan, report_progress, tests_components=False)
+        elif task.target != tasks[ITEMS].target and graph.get_step_matrix(task.target).nnz >= MIN_PAIR_COUNT:
+            folds = Folds.deal_at_random(graph, task, plan.seed)
+            models, outcomes = _test_folds(folds, plan, report_progress, tests_components=False)
         if outcomes:
             yield task.name, summary.summarize_outcomes(outcomes, graph.count_nodes(task.target.end), models)
 

@@ -168,10 +168,9 @@ class Blend:
         return Ranking(items, scores, gates > 0, values)
 
     def compute_evidence(self, query: Query, columns: np.ndarray) -> np.ndarray:
-        """queries × `columns`: the part of each score that is no prior."""
-        extras = np.tile(columns.astype(np.int32), (len(query.rows), 1))
-        values = self.rank_items(query, 0, candidates=sparse.NO_INDICES, extras=extras).term_values
-        return self.weights[blend_kernel.PERSONAL, self._personal_indices] @ values[:, self._personal_indices]
+        """For a query of one row, the part of each column's score that is no prior."""
+        values = self.rank_items(query, 0, candidates=sparse.NO_INDICES, extras=columns[None].copy()).term_values[0]
+        return self.weights[blend_kernel.PERSONAL, self._personal_indices] @ values[self._personal_indices]
 
     def get_item_rows(self, columns: np.ndarray) -> np.ndarray:
         return columns if self.item_rows is None else np.where(columns < 0, -1, self.item_rows[columns])
