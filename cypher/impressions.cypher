@@ -4,7 +4,7 @@
 // name: lock
 MATCH (lock:WhyldrLogWriter {id: 'fold'}), (store:WhyldrStore) WHERE store.restoring IS NULL
 SET lock.lock = true REMOVE lock.lock
-RETURN coalesce(store.erasure_keys, []) AS erasure_keys;
+RETURN store {erasure_keys: coalesce(store.erasure_keys, []), has_aliases: coalesce(store.has_aliases, false)};
 
 // name: create lock
 // Under the store's lock, as the store of an earlier release may lack the constraint.

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from typing import Annotated
 
 import typer
@@ -19,7 +18,7 @@ def run_demo(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 by default, or any that is free.")] = None,
 ) -> None:
     """Load the synthetic sample, train and serve, in a store of its own."""
-    from whyldr.api import serving, signin
+    from whyldr.api import console, serving, signin
     from whyldr.lists.options import ListOptions
     from whyldr.lists.requests import ListKind, ListRequest
     from whyldr.metapath.parser import parse_metapath
@@ -39,7 +38,7 @@ def run_demo(
         listen_port = serving.free_port(LOOPBACK, 0)
     for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
         del os.environ[name]
-    home = os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
+    os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
     os.environ["WHYLDR_DEMO"] = "true"  # the data is synthetic
     os.environ["WHYLDR_IDLE_SECONDS"] = "0"  # a plain `whyldr db down` does not reach this home
     with open_database(allow_new_home=True) as (database, settings):
@@ -58,7 +57,7 @@ def run_demo(
         print(f"The listeners are synthetic, as is the traffic of the scenarios and of the experiment {EXPERIMENT}.")
         print(f"The API, with its manual at {url}/docs:\n  curl '{url}/recommend/{DEMO_USER}?n=5'")
         print(f"Neo4j Browser:\n  {compiled_path['browser']}")
-        command = f"WHYLDR_HOME={shlex.quote(home)} {shlex.quote(sys.executable)} -m whyldr"
+        command = console.format_command(settings)
         print(f"Its password, and the API's keys:\n  {command} db credentials\n  {command} keys")
         print("\nPress Ctrl-C to stop.", flush=True)
         serving.serve(LOOPBACK, listen_port)

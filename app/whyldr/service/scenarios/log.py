@@ -11,8 +11,9 @@ import polars as pl
 
 from whyldr.experiments import attribution, metrics, results
 from whyldr.store.connection.database import Database, Transaction
-from whyldr.store.records import erasures, impressions
+from whyldr.store.records import identities, impressions
 from whyldr.store.records.impressions import SCHEMAS, Segment, SegmentState
+from whyldr.store.records.metadata import State
 
 STEP_BYTES = 50_000_000  # of segments that one transaction replaces, before compression
 MIN_COMPACTED_COUNT = 8
@@ -58,7 +59,7 @@ def replace_segments(transaction: Transaction, segments: Sequence[Segment], fram
 def list_logged_users(database: Database) -> list[str]:
     def read(transaction: Transaction) -> list[str]:
         frames = _iterate_personal_frames(transaction, list_locked_segments(transaction))
-        return list({user for segment, frame in frames for user in _list_users(segment.table, frame)})
+        return list({user for segment, frame in frames for user in _iterate_users(segment.table, frame)})
 
     return database.transact(read)
 
@@ -82,7 +83,6 @@ def export_logged_user(database: Database, id: str) -> dict[str, list[Any]]:
             "lists": [row | {"items": orjson.loads(row["items"])} for row in lists],
             "clicks": clicks.select("recommendation_id", "user", "item", time="click_time").to_dicts(),
             "experiments": results.sum_participants(tables["participants"]).sort("time").to_dicts(),
-            "merged_ids": sorted(set(tables["merges"]["user"]) - {id}),
         }
 
     fold_log(database)
@@ -91,12 +91,12 @@ def export_logged_user(database: Database, id: str) -> dict[str, list[Any]]:
 
 def _run_fold_step(transaction: Transaction, end_time: float) -> bool:
     """Whether another step is needed."""
-    erasure_keys = impressions.lock_log(transaction)
+    state = impressions.lock_log(transaction)
     segments = impressions.list_segments(transaction).segments
     new = [segment for segment in segments if segment.state == SegmentState.NEW and segment.appended <= end_time]
     folded = [segment for segment in segments if segment.state != SegmentState.NEW]
     if new:
-        _fold_segments(transaction, _limit_size(new), folded, erasure_keys)
+        _fold_segments(transaction, _limit_size(new), folded, state)
     elif erasure_segments := [segment for segment in folded if segment.table == "erasures"]:
         _remove_erased_users(transaction, erasure_segments, segments)
     else:
@@ -104,15 +104,16 @@ def _run_fold_step(transaction: Transaction, end_time: float) -> bool:
     return True
 
 
-def _fold_segments(
-    transaction: Transaction, new: list[Segment], folded: list[Segment], erasure_keys: list[str]
-) -> None:
-    def drop_erased(table: str, frame: pl.DataFrame) -> pl.DataFrame:
-        erased_users = erasure_keys and erasures.find_erased(transaction, erasure_keys, _list_users(table, frame))
-        return frame.remove(_has_user(table, list(erased_users))) if erased_users else frame
+def _fold_segments(transaction: Transaction, new: list[Segment], folded: list[Segment], state: State) -> None:
+    def resolve_users(table: str, frame: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows of erased users, and with the current id in place of a merged one."""
+        if not (users := identities.resolve_users(transaction, state, _iterate_users(table, frame))):
+            return frame
+        frame = frame.remove(_has_user(table, [id for id, user in users.items() if user is None]))
+        return frame.with_columns(pl.col(_USER_COLUMNS[table]).replace(users))
 
     tables = {table: impressions.read_table(transaction, table, new) for table in SCHEMAS}
-    tables |= {table: drop_erased(table, tables[table]) for table in ("lists", "pending_clicks", "writes")}
+    tables |= {table: resolve_users(table, tables[table]) for table in ("lists", "pending_clicks", "writes")}
     lists, new_clicks = tables["lists"], tables["pending_clicks"]
     tables["counts"] = metrics.count_lists(lists)
     participants = lists.filter(pl.col("experiment").is_not_null()).with_columns(list_count=1)
@@ -124,7 +125,7 @@ def _fold_segments(
     list_segments = [segment for segment in _select_covering(folded, new_clicks["time"]) if segment.table == "lists"]
     for frame in impressions.iterate_frames(transaction, list_segments):
         clicks.append(attribution.match_clicks(new_clicks, frame))
-    tables["clicks"] = drop_erased("clicks", pl.concat(clicks))
+    tables["clicks"] = resolve_users("clicks", pl.concat(clicks))
     tables["pending_clicks"] = new_clicks.join(tables["clicks"], ["id", "item"], "anti")
 
     impressions.delete_segments(transaction, new)
@@ -196,8 +197,9 @@ def _list_aliases(transaction: Transaction, segments: list[Segment], users: pl.S
     return attribution.list_aliases(users, merges)
 
 
-def _list_users(table: str, frame: pl.DataFrame) -> list[str]:
-    return [user for column in _USER_COLUMNS[table] for user in frame[column].drop_nulls().unique().to_list()]
+def _iterate_users(table: str, frame: pl.DataFrame) -> Iterator[str]:
+    for column in _USER_COLUMNS[table]:
+        yield from frame[column].drop_nulls().unique().to_list()
 
 
 def _has_user(table: str, users: list[str]) -> pl.Expr:

@@ -112,11 +112,13 @@ class ScenarioRuntime:
         recommender, now = self.get_recommender(None), time.time()
         user = _clean_user(recommender, request.user)
         experiment, variant = self.assign_variant(self.get_plan(name), user)
-        recommender, request = self.apply_variant(recommender, request, variant)
+        recommender, variant_request = self.apply_variant(recommender, request, variant)
         offset, exposures = _get_option(request, variant, "offset"), None
-        if user and _get_option(request, variant, "rotation"):
+        if user and _get_option(variant_request, variant, "rotation"):
             exposures = self._get_exposures(name, user, now, not offset)
-        answer = recommender.answer(request, variant.options, exposures)
+        answer = recommender.answer(variant_request, variant.options, exposures)
+        if variant.is_holdout and request.kind in (ListKind.ITEMS, ListKind.REPEAT):  # as in the other variants
+            answer["user"] = request.user
 
         answer["recommendation_id"] = id = attribution.create_list_id(now)
         if variant.name:

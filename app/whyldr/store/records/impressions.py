@@ -12,6 +12,7 @@ import polars as pl
 
 from whyldr.errors import UnavailableError
 from whyldr.store.connection.database import Transaction, load_queries
+from whyldr.store.records.metadata import State
 
 QUERIES = load_queries("impressions")
 MAX_SEGMENT_BYTES = 12_000_000  # before compression
@@ -67,14 +68,14 @@ def build_frame(table: str, rows: Sequence[Sequence[Any]] = ()) -> pl.DataFrame:
     return pl.DataFrame(list(zip(*rows, strict=True)) or None, SCHEMAS[table], orient="col")
 
 
-def lock_log(transaction: Transaction) -> list[str]:
-    """Keeps others from replacing segments until the transaction ends. Returns the store's erasure keys."""
+def lock_log(transaction: Transaction) -> State:
+    """Keeps others from replacing segments until the transaction ends. Returns what `resolve_users` needs."""
     if not (rows := transaction.run(QUERIES["lock"]).value()):
         transaction.run(QUERIES["create lock"])
         rows = transaction.run(QUERIES["lock"]).value()
     if not rows:
         raise UnavailableError(_NO_STORE)
-    return rows[0]
+    return State(**rows[0])
 
 
 def append_batch(transaction: Transaction, writer: str, sequence: int, frames: Mapping[str, pl.DataFrame]) -> None:
