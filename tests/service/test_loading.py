@@ -11,7 +11,7 @@ from whyldr.errors import ConflictError, InvalidError
 from whyldr.service.loading import batches, stored_schema, sync
 from whyldr.service.loading.pipeline import LoadRequest, load_source
 from whyldr.settings import Settings
-from whyldr.store.data import reads, statements
+from whyldr.store.data import edge_writes, reads
 from whyldr.store.records import load_reports, metadata
 
 
@@ -38,7 +38,7 @@ def test_loading_twice_changes_nothing_and_logs_nothing(store):
 
 @pytest.mark.parametrize("edges_per_row", [0, 50], ids=["hubs", "leaves"])
 def test_loading_more_adds_and_replaces_weights(store, monkeypatch, edges_per_row):
-    monkeypatch.setattr(statements, "EDGES_PER_ROW", edges_per_row)
+    monkeypatch.setattr(edge_writes, "EDGES_PER_ROW", edges_per_row)
     store.load(PLAYS)
     result = store.load("user,item,tag,plays\nann,x,jazz,9\nann,y,rock,1\nbob,x,pop,\ncy,x,pop,5\n")
     assert result["nodes"] == {"Annotation": 5, "Item": 2, "Tag": 3, "User": 3}

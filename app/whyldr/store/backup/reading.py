@@ -135,7 +135,9 @@ def _find_changed(database: Database, transaction: Transaction, state: metadata.
         node = state.require_schema().node(label)
         pattern = f":{quote(label)} {{{quote(node.key)}: key}}"
         pattern = f"({pattern})-[element:{quote(relation_type)}]-()" if relation_type else f"(element{pattern})"
-        element_ids = collect_ids(transaction, f"UNWIND $keys AS key MATCH {pattern}", list(map(node.value, node_ids)))
+        element_ids = collect_ids(
+            transaction, f"UNWIND $keys AS key MATCH {pattern}", list(map(node.convert_to_key, node_ids))
+        )
         changed["relationships" if relation_type else "nodes"].append(element_ids)
     return {kind: np.concatenate(arrays) for kind, arrays in changed.items()}
 

@@ -65,7 +65,7 @@ def count_edges(transaction: Transaction, node: NodeType, ids: Sequence[str], ho
     query = f"""
         MATCH (n:{quote(node.label)}) WHERE n.{quote(node.key)} IN $keys WITH n SKIP 0
         RETURN collect([{id_of("n", node)}, {degree}])"""
-    degrees = dict(transaction.run(query, keys=list(map(node.value, ids))).value()[0])
+    degrees = dict(transaction.run(query, keys=list(map(node.convert_to_key, ids))).value()[0])
     return [degrees.get(id, 0) for id in ids]
 
 
