@@ -16,7 +16,7 @@ from whyldr.lists.options import ITEM_OPTIONS, ListOptions
 from whyldr.lists.recommender import Recommender
 from whyldr.lists.references import read_numbers, resolve_reference
 from whyldr.lists.requests import ListKind, ListRequest
-from whyldr.tasks import ITEMS
+from whyldr.model.rankers import rank_users
 
 _LIST_SCHEMA = {"user": pl.String, "item": pl.String, "rank": pl.Int64, "score": pl.Float32, "name": pl.String}
 _ADDED_COLUMNS = ("placement", "recommendation_id", "variant")
@@ -51,7 +51,9 @@ def build_user_lists(
         return convert_answers(recommender, map(answer_user, users), options)
     mask = build_mask(recommender.catalog, item_label, context.filters)
     count = min(options.offset + options.n, graph.count_nodes(item_label))
-    lists = recommender.rankers[ITEMS].rank_rows(graph, rows.astype(np.int32), count, mask, options.exclude_seen)
+    lists = rank_users(
+        recommender.model, recommender.rankers, graph, rows.astype(np.int32), count, mask, options.exclude_seen
+    )
     indices, ranks = np.nonzero(lists.items[:, options.offset :] >= 0)
     ranks += options.offset
     items, positions = np.unique(lists.items[indices, ranks], return_inverse=True)
