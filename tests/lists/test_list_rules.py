@@ -249,7 +249,7 @@ def test_pages_are_disjoint_and_cover_list(model, options, page_length):
 
 
 def test_diversity_adds_genres_and_changes_no_score(model):
-    plain, diverse = (model.find_similar_items("noir-7", n=200, diversity=diversity) for diversity in (0, 0.8))
+    plain, diverse = (model.recommend_items("u4", n=200, diversity=diversity) for diversity in (0, 0.8))
     assert count_genres(plain.head(8)) == {"noir": 8} and count_genres(diverse.head(8))["noir"] <= 4
     assert diverse["item"][0] == plain["item"][0]
     assert_frame_equal(diverse.drop("rank"), plain.drop("rank"), check_row_order=False)

@@ -66,4 +66,4 @@ def _replace_batch(
 def _find_nodes(transaction: Transaction, node_type: NodeType, ids: Sequence[str]) -> dict[str, int]:
     """Neo4j's own numbers, by id. A node that does not exist is left out, and is not created."""
     text = f"{format_lookup(node_type)} RETURN collect([{id_of('n', node_type)}, id(n)])"
-    return dict(transaction.run(text, keys=list(map(node_type.value, ids))).value()[0])
+    return dict(transaction.run(text, keys=list(map(node_type.convert_to_key, ids))).value()[0])
