@@ -135,12 +135,18 @@ class Ranker:
         return self.fitted_segments[0].explained or self.blend, item
 
     def get_source(self, lists: Lists, offsets: np.ndarray | None = None) -> str:
-        """For one list: "personal" if the query's own evidence ranks its first item, or else the fallback's method."""
-        is_personal = lists.is_personal.item(0)
-        if is_personal and lists.items.size and (item := lists.items.item(0)) >= 0:
+        """For one list: "personal" if evidence ranks its first item or the next two, else the fallback's method."""
+
+        def is_ranked_by_evidence(index: int) -> bool:
+            if index >= lists.items.shape[1] or (item := lists.items.item(index)) < 0:
+                return False
             offset = offsets.item(item) if offsets is not None and item < len(offsets) else 0
             blend, column = self.find_segment(item)
-            is_personal = blend.is_ranked_by_evidence(column, lists.scores.item(0) - offset)
+            return blend.is_ranked_by_evidence(column, lists.scores.item(index) - offset)
+
+        is_personal = lists.is_personal.item(0) and (
+            is_ranked_by_evidence(0) or all(map(is_ranked_by_evidence, (1, 2)))
+        )
         return "personal" if is_personal or not self.blend.fallback else self.blend.fallback.component.method
 
     def add_new_items(self, graph: GraphOverlay, rows: set[int]) -> Ranker:

@@ -27,8 +27,7 @@ from whyldr.tasks import Task
 SAMPLE_ROW_COUNT = 128
 MAX_EXACT_WIDTH = 30_000  # in a larger catalog, a pass over every item would take most of a list's time
 LEADING_PRIOR_COUNT = 1_000
-PAGE_SIZE = 10
-MIN_EVIDENCE_SHARE = 0.1  # of what a score exceeds the median prior by
+MIN_EVIDENCE_SHARE = 1 / 3  # of what a score exceeds the median prior by
 MAX_SCALED_SCORE = 2  # of s / unit
 _NO_EXTRAS, _NO_OFFSETS = np.empty((0, 0), np.int32), np.empty(0, np.float32)
 
@@ -114,12 +113,9 @@ class Blend:
         return sum(max(term.alpha, 0) * MAX_SCALED_SCORE**term.power for term in self.terms)
 
     def is_ranked_by_evidence(self, column: int, score: float) -> bool:
-        """Whether the query's own evidence gives an item its position, which the priors alone would not.
-
-        The evidence must exceed the item's lead over the other leading priors, and be more than noise beside them.
-        """
-        prior, (median, cutoff) = self._arrays.prior.scores.item(column), self._prior_levels
-        return score - prior > max(prior - cutoff, MIN_EVIDENCE_SHARE * abs(score - median), 1e-6)
+        """Whether the query's own evidence is a real part of what sets an item above a typical one."""
+        evidence = score - self._arrays.prior.scores.item(column)
+        return evidence > max(MIN_EVIDENCE_SHARE * abs(score - self._median_prior), 1e-6)
 
     def build_prior(self, scores: np.ndarray) -> Prior:
         """From a score for each column. Further `scores` are ignored."""
@@ -182,10 +178,8 @@ class Blend:
         return Blend(items.graph, self.task, terms, item_rows=items.rows)
 
     @cached_property
-    def _prior_levels(self) -> tuple[float, float]:
-        """The median prior, and the lowest on the first page of a list that only the priors rank."""
-        scores = np.sort(self._arrays.prior.scores)
-        return scores.item(self.width // 2), scores.item(-min(self.width, PAGE_SIZE))
+    def _median_prior(self) -> float:
+        return float(np.median(self._arrays.prior.scores))
 
     @cached_property
     def _prior_values(self) -> dict[int, np.ndarray]:
