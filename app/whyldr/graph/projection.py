@@ -1,23 +1,23 @@
 """A metapath's exact matrix of walks over all of the stored edges, and its size before it is computed."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from operator import add, matmul
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from whyldr import limits, machine
 from whyldr.errors import InvalidError
+from whyldr.graph.traversal import GraphView
+from whyldr.linalg.blocks import stack_blocks
 from whyldr.linalg.kernels import compute_row_minima
 from whyldr.metapath.path import Hop, Metapath, Step
 
-if TYPE_CHECKING:
-    from whyldr.graph.graph import Graph
-
 SKETCH_SIZE = 16
+MIN_PARALLEL_WALK_COUNT = 2_000_000  # in one product
 BYTES_PER_ENTRY = 80  # about twice what a projection and its copies take, as the rest needs memory too
 
 
@@ -58,14 +58,18 @@ def check_projection_size(factors: Sequence[csr_array]) -> None:
         )
 
 
-def project_metapath(graph: Graph, path: Metapath) -> csr_array:
+def project_metapath(graph: GraphView, path: Metapath) -> csr_array:
     """Exact up to 2^53. It counts every edge whatever its feedback, as the metapath's Cypher does."""
     return _multiply_chain([_project_step(graph, step) for step in path])
 
 
-def _project_step(graph: Graph, step: Step) -> csr_array:
+def _project_step(graph: GraphView, step: Step) -> csr_array:
     def build_adjacency(hop: Hop) -> csr_array:
-        return graph.get_hop_events(hop).sum_pairs(graph.count_nodes(hop.end)).sign().astype(np.float64)
+        if not hop.forward:
+            return build_adjacency(hop.reversed()).T.tocsr()
+        events = graph.get_hop_rows(hop, np.arange(graph.count_nodes(hop.start)))
+        pairs = events.sum_pairs(graph.count_nodes(hop.end))
+        return csr_array((np.ones(pairs.nnz), pairs.indices, pairs.indptr), pairs.shape)
 
     walks = reduce(add, (_multiply_chain(list(map(build_adjacency, route))) for route in step.routes))
     return walks.sign() if step.union else walks
@@ -83,5 +87,12 @@ def _multiply_chain(factors: list[csr_array]) -> csr_array:
             size = max(1, get_entry_limit() // 10 // max(factor.shape[1] for factor in factors))
             blocks = [reduce(matmul, rest, first[row : row + size]) for row in range(0, first.shape[0], size)]
             return vstack(blocks, format="csr")
-        factors[index : index + 2] = [factors[index] @ factors[index + 1]]
+        left, right = factors[index : index + 2]
+        is_large = costs[index] > MIN_PARALLEL_WALK_COUNT
+        product = stack_blocks(partial(_multiply_rows, left, right), left.shape[0]) if is_large else left @ right
+        factors[index : index + 2] = [product]
     return factors[0]
+
+
+def _multiply_rows(left: csr_array, right: csr_array, rows: np.ndarray) -> csr_array:
+    return left[rows] @ right
