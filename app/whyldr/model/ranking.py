@@ -105,17 +105,17 @@ class Ranker:
     ) -> Lists:
         """`rank_items` for many rows, by blocks. Each list is padded to `count`."""
         label, options = self.blend.task.query_label, RankOptions(count, mask, exclude_seen, offsets)
-        lists = _build_empty_lists(len(rows), count)
+        lists = build_empty_lists(len(rows), count)
         is_pending = np.ones(len(rows), np.bool_)
         for index in range(len(rows) if self.stored_lists and count <= STORED_LIST_LENGTH else 0):
             if self._find_stored_list(query := Query(graph, label, rows[index : index + 1]), options):
                 is_pending[index] = False
-                _write_lists(lists, slice(index, index + 1), self.rank_items(query, *options))
+                write_lists(lists, slice(index, index + 1), self.rank_items(query, *options))
         rank_block = partial(replace(self, stored_lists=None)._rank_block, graph, options)
         pending = np.flatnonzero(is_pending)
         for start in range(0, len(pending), MAX_ROWS_IN_FLIGHT):
             indices = pending[start : start + MAX_ROWS_IN_FLIGHT]
-            _write_lists(lists, indices, _concatenate_lists(map_blocks(rank_block, rows[indices])))
+            write_lists(lists, indices, _concatenate_lists(map_blocks(rank_block, rows[indices])))
         return lists
 
     def find_similar_lists(self, graph: GraphOverlay, rows: np.ndarray) -> SimilarLists:
@@ -197,7 +197,7 @@ class Ranker:
         label = self.blend.task.query_label
         lists = _rank_segments(self.fitted_segments + self.live_segments, Query(graph, label, rows), options)
         if self.live_fallback and self.live_fallback.revision and len(indices := np.flatnonzero(~lists.is_personal)):
-            _write_lists(lists, indices, self._rank_by_live_fallback(Query(graph, label, rows[indices]), options))
+            write_lists(lists, indices, self._rank_by_live_fallback(Query(graph, label, rows[indices]), options))
         return lists
 
     def _rank_by_live_fallback(self, query: Query, options: RankOptions) -> Lists:
@@ -242,7 +242,7 @@ def _gather_offsets(offsets: np.ndarray, items: np.ndarray | slice) -> np.ndarra
     return np.ascontiguousarray(padded[items], np.float32)
 
 
-def _build_empty_lists(row_count: int, count: int) -> Lists:
+def build_empty_lists(row_count: int, count: int) -> Lists:
     shape = row_count, count
     return Lists(np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(row_count, np.bool_))
 
@@ -255,7 +255,7 @@ def _merge_lists(parts: Sequence[Lists], count: int) -> Lists:
     return Lists(items[order], scores[order], parts[0].is_personal)
 
 
-def _write_lists(target: Lists, selector: slice | np.ndarray, source: Lists) -> None:
+def write_lists(target: Lists, selector: slice | np.ndarray, source: Lists) -> None:
     width = source.items.shape[1]
     target.items[selector, :width], target.scores[selector, :width] = source.items, source.scores
     target.is_personal[selector] = source.is_personal
