@@ -10,7 +10,7 @@ from support.synthetic_shop import CUSTOMER_COUNT, DATASET, load_shop
 from support.writes import commit_edit
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.service.exports.user_files import read_user_ids
-from whyldr.service.loading import loading
+from whyldr.service.loading.stored_schema import draft_from_neo4j
 from whyldr.service.serving import edits
 from whyldr.store.data import reads
 from whyldr.store.records import metadata
@@ -106,7 +106,7 @@ def test_relationships_match_the_file_and_replace_only_their_own(shop):
 def test_relationships_are_neither_training_data_nor_foreign_data(shop):
     graph, status = repr(reads.read_graph(shop.database)), shop.json("status")
     shop.run("export", "--to-neo4j")
-    assert "RECOMMENDED" not in loading.draft_from_neo4j(shop.database)
+    assert "RECOMMENDED" not in draft_from_neo4j(shop.database)
     load_shop(shop)
     assert (repr(reads.read_graph(shop.database)), shop.json("status")) == (graph, status)
     for label, id in (("Customer", "c1"), ("Product", "p5")):
