@@ -21,7 +21,8 @@ from whyldr.tasks import ITEMS, SIMILAR
 
 RECOUNTED_NODE_COUNT = 2_000
 MIN_SHARED_BASKET_COUNT = 2
-AUDIENCE_CANDIDATE_COUNT = 5_000
+AUDIENCE_CANDIDATE_FACTOR = 25  # users that are scored for each one that is listed
+MIN_AUDIENCE_CANDIDATES, MAX_AUDIENCE_CANDIDATES = 500, 5_000
 
 type SparseVector = tuple[np.ndarray, np.ndarray]  # nodes and scores
 
@@ -75,23 +76,42 @@ def score_complements(graph: Graph, cart: list[int]) -> csr_array:
 
 
 def score_audience(
-    graph: GraphOverlay, rankers: Mapping[str, Ranker], item: int, exclude_seen: bool | None
+    graph: GraphOverlay,
+    rankers: Mapping[str, Ranker],
+    item: int,
+    count: int,
+    mask: np.ndarray | None,
+    exclude_seen: bool | None,
 ) -> SparseVector:
-    """The item's score in each user's own list. The candidates are the users nearest to it in the graph."""
-    target = rankers[ITEMS].blend.task.target
-    users = np.arange(graph.count_nodes(target.start), dtype=np.int32)
-    if len(users) > AUDIENCE_CANDIDATE_COUNT and SIMILAR in rankers:
+    """The item's score in the own lists of enough users to fill a list of `count`.
+
+    They are those of `mask` who are nearest to the item in the graph, and those whose stored lists rank it best.
+    """
+    ranker, target = rankers[ITEMS], rankers[ITEMS].blend.task.target
+    user_count, size = graph.count_nodes(target.start), max(MIN_AUDIENCE_CANDIDATES, AUDIENCE_CANDIDATE_FACTOR * count)
+    is_allowed = np.ones(user_count, np.bool_) if mask is None else mask.take(np.arange(user_count), mode="clip")
+    users = np.flatnonzero(is_allowed).astype(np.int32)
+    if len(users) > size and SIMILAR in rankers:
         query = Query(graph, target.end, np.array([item], np.int32))
         similar = rankers[SIMILAR].rank_items(query, STORED_LIST_LENGTH, None)
-        weights = np.append(similar.scores[0], 1) @ graph.get_step_rows(
-            target.reversed(), np.append(similar.items, item)
-        )
-        users = np.sort(sparse.rank_entries(np.arange(len(weights)), weights, AUDIENCE_CANDIDATE_COUNT)[0])
-    lists = rankers[ITEMS].rank_rows(
-        graph, users, 1, np.arange(graph.count_nodes(target.end) + 1) == item, exclude_seen
-    )
+        takers = graph.get_step_rows(target.reversed(), np.append(item, similar.items[similar.items >= 0]))
+        closeness = np.append(1, similar.scores[similar.items >= 0]) @ takers
+        if exclude_seen or (exclude_seen is None and ranker.blend.task.seen):
+            closeness[takers[[0]].indices] = -1  # they have the item, so they would not be listed
+        nearest = sparse.rank_entries(users, closeness[users], min(size, MAX_AUDIENCE_CANDIDATES))[0]
+        users = np.union1d(nearest, _find_stored_takers(ranker, item, is_allowed, count))
+    lists = ranker.rank_rows(graph, users, 1, np.arange(graph.count_nodes(target.end) + 1) == item, exclude_seen)
     is_listed = (lists.items[:, 0] >= 0) & lists.is_personal
     return users[is_listed], lists.scores[is_listed, 0]
+
+
+def _find_stored_takers(ranker: Ranker, item: int, is_allowed: np.ndarray, count: int) -> np.ndarray:
+    """Twice `count`, as some may have taken the item since."""
+    if not (stored := ranker.stored_lists):
+        return sparse.NO_INDICES
+    users, positions = np.nonzero(stored.items == item)
+    scores = np.where(is_allowed[users] & stored.is_personal[users], stored.scores[users, positions], -np.inf)
+    return sparse.rank_entries(users[scores > -np.inf].astype(np.int32), scores[scores > -np.inf], 2 * count)[0]
 
 
 def _count_round_trips(graph: GraphView, path: Metapath, rows: np.ndarray) -> np.ndarray:

@@ -146,9 +146,8 @@ class ListOptions(BaseModel, frozen=True, extra="forbid"):
 
     def merge(self, stored: ListOptions | None) -> ListOptions:
         """These options in place of the `stored` ones, where they were given. Raises InvalidError."""
-        merged = self
-        if stored is not None:
-            names = self.model_fields_set.intersection(_OPTION_NAMES)
+        merged = self if stored is None else stored
+        if stored is not None and (names := self.model_fields_set & _REPLACING_OPTIONS):
             merged = stored.model_copy(update={name: getattr(self, name) for name in names})
         if merged.max_per and merged.offset > limits.CAP_OFFSET:
             raise InvalidError(
@@ -182,7 +181,7 @@ class ListOptions(BaseModel, frozen=True, extra="forbid"):
             raise InvalidError(describe_fault(fault, "".join(map(str, fault["loc"][:1])))) from None
 
 
-_OPTION_NAMES = frozenset(ListOptions.model_fields)
+_REPLACING_OPTIONS = frozenset(ListOptions.model_fields) - {"scenario"}
 LIST_VALUED_OPTIONS = frozenset(
     {name for name, field in ListOptions.model_fields.items() if field.default_factory} | {"candidates"}
 )

@@ -61,7 +61,7 @@ class Recommender:
             raise InvalidError(f"rotation={options.rotation}: it needs a `scenario`, whose log it reads.")
         if label != self.item_label or SIMILAR not in self.rankers:
             for name in ITEM_OPTIONS if label != self.item_label else ("diversity", "new_item_count"):
-                if getattr(options, name):
+                if getattr(options, name) or getattr(request.options, name):
                     raise InvalidError(f"`{name}` applies to items, and this is a list of {label} nodes.")
         for error in find_errors(self.catalog, label, request.options):
             raise error

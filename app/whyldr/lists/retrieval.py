@@ -129,8 +129,10 @@ def _retrieve_complements(context: ListContext) -> Retrieved:
 
 
 def _retrieve_audience(context: ListContext) -> Retrieved:
-    row = context.catalog.require_row(context.catalog.item_label, context.request.items[0])
-    vector = associations.score_audience(context.catalog.graph, context.rankers, row, context.options.exclude_seen)
+    catalog, options = context.catalog, context.options
+    row = catalog.require_row(catalog.item_label, context.request.items[0])
+    count, mask = options.offset + options.n, build_mask(catalog, context.label, context.filters)
+    vector = associations.score_audience(catalog.graph, context.rankers, row, count, mask, options.exclude_seen)
     return VectorSource(*vector, [row]), []
 
 

@@ -78,7 +78,7 @@ def _build_queues(context: ListContext, candidates: Candidates, has_page_rules: 
     """In the order in which they fill a page, with the ranking last."""
     options, graph, queues = context.options, candidates.graph, []
     end = options.offset + options.n
-    depth = end + -end % diversity.POOL_SIZE if options.diversity else 2 * end if options.max_per else end
+    depth = end + -end % diversity.POOL_SIZE if options.diversity else end + end // 2 if options.max_per else end
     max_depth = limits.CAP_DEPTH if options.max_per else None
     entries = candidates.iterate_entries(depth)
     entries = islice(chain([*islice(entries, 1)], entries), max_depth)  # ranked first, as that decides the `source`
