@@ -102,9 +102,8 @@ class _Load:
 
     def run(self) -> LoadResult | SyncResult:
         request, settings, open_database = self.request, self.connection.settings, self.connection.open
-        is_empty = (
-            is_new_home(settings) and not erasure_copy.read_erasure_copy(settings).erasures
-        )  # Neo4j is not needed yet
+        # Neo4j is then not started yet, as the offline importer would have to stop it.
+        is_empty = is_new_home(settings) and not erasure_copy.read_erasure_copy(settings).erasures
         if not is_empty:
             prepare_store(open_database(), settings)
         base_schema = None if is_empty else metadata.read_state(open_database()).schema
