@@ -135,7 +135,8 @@ def build_shop_overlay(*changes):
 
 
 def get_feedback(overlay, user):
-    history, (index,) = Query(overlay, "User", np.array([overlay.find_row("User", user)])).get_history(())
+    routes = list_history_routes(SHOP, "User")
+    history, (index,) = Query(overlay, "User", np.array([overlay.find_row("User", user)])).get_history(routes)
     events = (event for offsets in history.offsets for event in range(offsets[index], offsets[index + 1]))
     return {overlay.get_id("Item", history.nodes[event]): history.feedback[event] for event in events}
 
@@ -162,6 +163,20 @@ def test_added_relations_are_served_before_a_training():
 def test_later_event_takes_back_earlier_ones(writes, expected):
     changes = [build_event_change(relation_type, "ann", *values) for relation_type, *values in writes]
     assert get_feedback(build_shop_overlay(*changes), "ann") == expected
+
+
+def test_deferred_histories_are_served_at_once_and_published_once():
+    overlay = build_shop_overlay()
+    overlay.max_rebuilt_user_count = 1
+    for user in ("ann", "bob", "cy"):
+        overlay.apply_change(build_event_change("LIKE", user, "c", 20))
+    published = [overlay.publish_batch()]
+    assert not len(published[0].current.nodes)
+    assert get_feedback(overlay, "ann").keys() == {"a", "c"} and get_feedback(overlay, "cy").keys() == {"c"}
+    overlay.apply_change(build_event_change("LIKE", "ann", "d", 30))
+    published += [overlay.publish_batch(), *iter(overlay.publish_deferred, None)]
+    assert sorted(row for changes in published for _, rows in changes.previous for row in rows) == [0, 1]
+    assert sum(len(changes.current.nodes) for changes in published) == 6 and all(overlay.user_histories.values())
 
 
 def test_cached_value_outlives_changes_of_other_labels():

@@ -1,12 +1,13 @@
 """A graph with the changes since laid over it."""
 
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, lru_cache
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from whyldr.schema.event_types import list_taken_back
 from whyldr.schema.schema import HAS_WORD, WORD, Relation, Schema, build_annotation_id
 
 CACHE_SIZE = 256
-PLAIN_EVENT: PatchEvent = 1.0, np.nan, Feedback.LIKED.value
+PLAIN_EVENTS: list[PatchEvent] = [(1.0, np.nan, Feedback.LIKED.value)]
 # In events. Each publication builds a History, which stays in memory while any of its users is unchanged.
 HISTORY_OVERHEAD, MIN_COMPACTED_HISTORY_SIZE = 100, 2_000_000
 _ANY_NODE = object()  # a key of revisions
@@ -52,7 +53,10 @@ class GraphOverlay(GraphView):
         self.deleted_rows: dict[str, set[int]] = defaultdict(set)  # by label
         self.changed_properties: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)  # by label and name
         self.changed_rows: dict[Route, set[int]] = defaultdict(set)  # whose walks differ from the base graph's
-        self.user_histories: dict[int, tuple[History, int]] = {}  # of changed users, with the row in that history
+        # Of each changed user, a history and their row in it. None while that is deferred, when a query builds it.
+        self.user_histories: dict[int, tuple[History, int] | None] = {}
+        self.max_rebuilt_user_count = sys.maxsize  # a batch that changes more users defers their histories
+        self._outdated_histories: dict[int, tuple[History, int] | None] = {}  # as last published; None for a new user
         self._history_size, self._history_size_limit = 0, MIN_COMPACTED_HISTORY_SIZE
         self._revisions = Counter[Hashable]()  # by label, by label and property, and by the set of a step's ends
         self._cache: dict[Hashable, tuple[Hashable, Any]] = {}
@@ -196,9 +200,7 @@ class GraphOverlay(GraphView):
                 for id, properties in zip(columns["id"], columns["properties"], strict=True):
                     self._put_properties(name, self._get_or_add_row(name, id), properties)
             case "annotations":
-                times = columns.get("time", [None] * len(change))
-                for post in zip(columns["user"], columns["resource"], columns["tags"], times, strict=True):
-                    self._put_annotation(name, *post)
+                self._put_annotations(name, columns)
             case "edges":
                 self._put_edges(self._relations[name], columns)
             case "delete edges":
@@ -206,7 +208,7 @@ class GraphOverlay(GraphView):
                 for source, target in zip(columns["source"], columns["target"], strict=True):
                     row, node = self.find_row(relation.source, source), self.find_row(relation.target, target)
                     if row is not None and node is not None:
-                        self._set_pair(relation, row, node, ())
+                        self._set_pairs(relation, [(row, node, ())])
             case "delete nodes":
                 self._delete_nodes(name, [row for id in columns["id"] if (row := self.find_row(name, id)) is not None])
 
@@ -233,26 +235,35 @@ class GraphOverlay(GraphView):
                 items[route] = rows
         for hop in self._list_added_dislike_hops():
             users.update(touched_rows.get(hop.key, ()))
-        previous = self._group_histories(users)
-        current = self._rebuild_histories(sorted(users)) if users else self._empty_history
-        if self._history_size > self._history_size_limit:
-            self._history_size = 0
-            self._rebuild_histories(sorted(self.user_histories))
-            self._history_size_limit = max(3 * self._history_size, MIN_COMPACTED_HISTORY_SIZE)
-        return PublishedChanges(items, previous, current)
+        base_user_count = self.base.count_nodes(target.start)
+        for row in users.difference(self._outdated_histories):
+            base_entry = (self.base.user_history, row) if row < base_user_count else None
+            self._outdated_histories[row] = self.user_histories.get(row, base_entry)
+        if len(users) > self.max_rebuilt_user_count:
+            self.user_histories.update(dict.fromkeys(users))
+            users = set()
+        return PublishedChanges(items, *self._replace_histories(sorted(users)))
+
+    def publish_deferred(self) -> PublishedChanges | None:
+        """Rebuilds some of the histories that `publish_batch` deferred. None if there are none."""
+        users = sorted(islice(self._outdated_histories, self.max_rebuilt_user_count))
+        return PublishedChanges({}, *self._replace_histories(users)) if users else None
 
     @cached_property
     def _empty_history(self) -> History:
         return self._rebuild_histories([])
 
-    def _group_histories(self, users: Iterable[int]) -> list[tuple[History, np.ndarray]]:
+    def _replace_histories(self, users: list[int]) -> tuple[list[tuple[History, np.ndarray]], History]:
+        """Returns the `previous` and `current` of `PublishedChanges`."""
         groups: dict[History, list[int]] = defaultdict(list)
-        base_user_count = self.base.count_nodes(parser.get_target(self.schema).start)
-        for row in users:
-            if row in self.user_histories or row < base_user_count:
-                history, index = self.user_histories.get(row) or (self.base.user_history, row)
-                groups[history].append(index)
-        return [(history, np.array(indices, np.int32)) for history, indices in groups.items()]
+        for history, index in filter(None, map(self._outdated_histories.pop, users)):
+            groups[history].append(index)
+        current = self._rebuild_histories(users) if users else self._empty_history
+        if self._history_size > self._history_size_limit:
+            self._history_size = 0
+            self._rebuild_histories(sorted(self.user_histories))
+            self._history_size_limit = max(3 * self._history_size, MIN_COMPACTED_HISTORY_SIZE)
+        return [(history, np.array(indices, np.int32)) for history, indices in groups.items()], current
 
     def _rebuild_histories(self, users: list[int]) -> History:
         routes = list_history_routes(self.schema, parser.get_target(self.schema).start)
@@ -287,17 +298,24 @@ class GraphOverlay(GraphView):
 
     def _get_or_add_row(self, label: str, id: str) -> int:
         if (row := self.find_row(label, id)) is None:
-            row = self.count_nodes(label)
-            self._new_ids[label].append(id)
-            self._count_node_change(label)
+            return self._add_row(label, id)
         self._rows[label][id] = row
         return row
 
-    def _set_pair(self, relation: Relation, row: int, node: int, events: Sequence[PatchEvent]) -> None:
+    def _add_row(self, label: str, id: str) -> int:
+        row = self.count_nodes(label)
+        self._new_ids[label].append(id)
+        self._rows[label][id] = row
+        self._count_node_change(label)
+        return row
+
+    def _set_pairs(self, relation: Relation, pairs: Sequence[tuple[int, int, Sequence[PatchEvent]]]) -> None:
+        """Each is a source row, a target row, and all of their events."""
         forward_key, backward_key = relation.name + ">", relation.name + "><"[not relation.symmetric]
-        for key, start, end in ((forward_key, row, node), (backward_key, node, row)):
-            self._patches[key].set_pair(start, end, events)
-            self._touched_rows[key].add(start)
+        backwards = [(node, row, events) for row, node, events in pairs]
+        for key, hop_pairs in ((forward_key, pairs), (backward_key, backwards)):
+            self._patches[key].set_pairs(hop_pairs)
+            self._touched_rows[key].update([pair[0] for pair in hop_pairs])
 
     def _put_edges(self, relation: Relation, columns: dict[str, list[Any]]) -> None:
         pairs: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
@@ -306,20 +324,27 @@ class GraphOverlay(GraphView):
         for source, target, weight, time in zip(columns["source"], columns["target"], weights, times, strict=False):
             value = default_value if weight is None else max(-MAX_WEIGHT, min(weight, MAX_WEIGHT))
             pairs[source, target].append((value, np.nan if time is None else time))
+        is_dislike, patches = relation.name in self._dislike_names, []
         for (source, target), events in pairs.items():
-            feedback = classify_pair(relation, relation.name in self._dislike_names, [value for value, _ in events])
+            feedback = classify_pair(relation, is_dislike, [value for value, _ in events])
             row, node = self._get_or_add_row(relation.source, source), self._get_or_add_row(relation.target, target)
-            self._set_pair(relation, row, node, [(*event, feedback) for event in events])
+            patches.append((row, node, [(*event, feedback) for event in events]))
+        self._set_pairs(relation, patches)
 
-    def _put_annotation(self, label: str, user: str, resource: str, tags: list[str], time: float | None) -> None:
-        is_new = self.find_row(label, id := build_annotation_id(user, resource)) is None
-        row, (user_relation, *others) = self._get_or_add_row(label, id), self.schema.get_annotation_relations(label)
-        if is_new or time is not None:
-            event = 1.0, np.nan if time is None else time, Feedback.LIKED
-            self._set_pair(user_relation, self._get_or_add_row(user_relation.source, user), row, [event])
-        for relation, ids in zip(others, [[resource], tags], strict=False):
-            for id in ids:
-                self._set_pair(relation, row, self._get_or_add_row(relation.target, id), [PLAIN_EVENT])
+    def _put_annotations(self, label: str, columns: dict[str, list[Any]]) -> None:
+        user_relation, *others = self.schema.get_annotation_relations(label)
+        rows, user_pairs, times = [], [], columns.get("time") or repeat(None)
+        for user, resource, time in zip(columns["user"], columns["resource"], times, strict=False):
+            row = self.find_row(label, id := build_annotation_id(user, resource))
+            rows.append(self._add_row(label, id) if row is None else row)
+            if row is None or time is not None:
+                event = 1.0, np.nan if time is None else time, Feedback.LIKED
+                user_pairs.append((self._get_or_add_row(user_relation.source, user), rows[-1], [event]))
+        self._set_pairs(user_relation, user_pairs)
+        for relation, id_lists in zip(others, [[[id] for id in columns["resource"]], columns["tags"]], strict=False):
+            nodes = {id: self._get_or_add_row(relation.target, id) for id in dict.fromkeys(chain(*id_lists))}
+            pairs = [(row, nodes[id], PLAIN_EVENTS) for row, ids in zip(rows, id_lists, strict=True) for id in ids]
+            self._set_pairs(relation, pairs)
 
     def _put_properties(self, label: str, row: int, properties: dict[str, Any]) -> None:
         node_type = self.schema.node(label)
@@ -338,7 +363,7 @@ class GraphOverlay(GraphView):
             words = {self.find_row(WORD, word) for word in split_words(texts)}
             for word in words.symmetric_difference(self.get_hop_rows(Hop(relation), np.array([row])).nodes.tolist()):
                 if word is not None:
-                    self._set_pair(relation, row, word, [PLAIN_EVENT] if word in words else ())
+                    self._set_pairs(relation, [(row, word, PLAIN_EVENTS if word in words else ())])
 
     def _delete_nodes(self, label: str, rows: list[int]) -> None:
         for hop in list_annotation_hops(self.schema, label):
@@ -356,7 +381,7 @@ class GraphOverlay(GraphView):
                 after = _group_pairs(take_back_events(self._extended_schema, hop.relation, before, take_backs), rows)
                 for pair, events in _group_pairs(before, rows).items():
                     if [event[0] for event in events] != [event[0] for event in after[pair]]:
-                        self._set_pair(hop.relation, *pair, after[pair])
+                        self._set_pairs(hop.relation, [(*pair, after[pair])])
 
     def _touch_deleted_nodes(self) -> None:
         deletions, self._unpublished_deletions = self._unpublished_deletions, defaultdict(list)

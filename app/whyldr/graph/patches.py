@@ -1,7 +1,8 @@
 """The pairs of one hop that were written since the base graph, packed so that a million events take 18 MB."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -24,13 +25,16 @@ class HopPatches:
         self._buffers: dict[int, bytearray] = {}
         self._size_limits: dict[int, int] = {}  # of the buffers that have been compacted
 
-    def set_pair(self, row: int, node: int, events: Sequence[PatchEvent]) -> None:
-        if (buffer := self._buffers.get(row)) is None:
-            buffer = self._buffers[row] = bytearray()
-        buffer += _pack_pair(node, events)
-        if len(buffer) > self._size_limits.get(row, MIN_COMPACTED_BYTES):
-            buffer = self._buffers[row] = bytearray().join(_pack_pair(*pair) for pair in self.get_pairs(row).items())
-            self._size_limits[row] = max(2 * len(buffer), MIN_COMPACTED_BYTES)
+    def set_pairs(self, pairs: Iterable[tuple[int, int, Sequence[PatchEvent]]]) -> None:
+        """Each is a row, a node, and all of their events."""
+        buffers = self._buffers
+        for row, node, events in pairs:
+            if (buffer := buffers.get(row)) is None:
+                buffer = buffers[row] = bytearray()
+            buffer += _RECORD.pack(node, *events[0], _FIRST_EVENT) if len(events) == 1 else _pack_pair(node, events)
+            if len(buffer) > MIN_COMPACTED_BYTES and len(buffer) > self._size_limits.get(row, 0):
+                buffers[row] = bytearray().join(_pack_pair(*pair) for pair in self.get_pairs(row).items())
+                self._size_limits[row] = 2 * len(buffers[row])
 
     def get_pairs(self, row: int) -> dict[int, list[PatchEvent]]:
         """By node, the current events of the row's patched pairs. A deleted pair has none."""
@@ -65,7 +69,5 @@ class HopPatches:
 def _pack_pair(node: int, events: Sequence[PatchEvent]) -> bytes:
     if not events:
         return _RECORD.pack(node, 0, 0, 0, _NO_EVENT)
-    packed = _RECORD.pack(node, *events[0], _FIRST_EVENT)
-    return (
-        packed + b"".join(_RECORD.pack(node, *event, _FURTHER_EVENT) for event in events[1:]) if events[1:] else packed
-    )
+    kinds = chain([_FIRST_EVENT], repeat(_FURTHER_EVENT))
+    return b"".join([_RECORD.pack(node, *event, kind) for event, kind in zip(events, kinds, strict=False)])

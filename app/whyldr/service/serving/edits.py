@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -40,7 +41,7 @@ class _ChangeBuilder:
             raise InvalidError(f"{self.row_index}.{field}: {error}", **details) from None
 
     def clean_id(self, field: str, label: str, text: str) -> str:
-        return self.check_field(field, self.schema.node(label).clean_id, text)
+        return self.check_field(field, self.schema.labels[label].clean_id, text)
 
     def add_node(self, field: str, label: str, text: str) -> str:
         """`clean_id`, for a node that the row may create. One with a folded id is shown as it is first written."""
@@ -74,17 +75,18 @@ class _ChangeBuilder:
         ]
 
 
-def put_annotations(posts: Sequence[TaggedPost], find_tag_id: Callable[[str], str], schema: Schema) -> list[Change]:
+def put_annotations(
+    posts: Sequence[TaggedPost], find_tag_id: Callable[[str], str | None], schema: Schema
+) -> list[Change]:
     builder = _ChangeBuilder(schema)
     tag_ids: dict[tuple[str, str], str] = {}
 
     def get_tag_id(kind: AnnotationKind, text: str) -> str:
-        label = builder.check_field("tags", _get_tag_label, kind)
-        if (label, text) not in tag_ids:
-            id = builder.clean_id("tags", label, text)
-            found_id = find_tag_id(id) if label == schema.tag else id
-            tag_ids[label, text] = builder.add_node("tags", label, text) if found_id == id else found_id
-        return tag_ids[label, text]
+        if (id := tag_ids.get((kind.label, text))) is None:
+            label = kind.tag or builder.check_field("tags", _refuse_tags, kind)
+            id = find_tag_id(builder.clean_id("tags", label, text)) if label == schema.tag else None
+            id = tag_ids[kind.label, text] = id or builder.add_node("tags", label, text)
+        return id
 
     for post in builder.iterate_rows(posts):
         kind = builder.check_field("label", _find_annotation_kind, schema, post.label)
@@ -134,7 +136,7 @@ def add_event_types(events: Sequence[SiteEvent], schema: Schema) -> Schema:
     builder, names = _ChangeBuilder(schema), set[str]()
     for event in builder.iterate_rows(events):
         if event.type not in names:
-            schema, _ = builder.check_field("type", resolve_event_type, schema, event.type)
+            schema, _ = builder.check_field("type", _resolve_type, schema, id(schema), event.type)
             names.add(event.type)
     return schema
 
@@ -142,7 +144,7 @@ def add_event_types(events: Sequence[SiteEvent], schema: Schema) -> Schema:
 def put_events(events: Sequence[SiteEvent], schema: Schema) -> list[Change]:
     """`schema` is a result of `add_event_types`. Only a sign of interest keeps its `recommendation_id`."""
     builder = _ChangeBuilder(schema)
-    relations = {name: resolve_event_type(schema, name)[1] for name in {event.type for event in events}}
+    relations = {name: _resolve_type(schema, id(schema), name)[1] for name in {event.type for event in events}}
     for event in builder.iterate_rows(events):
         relation = relations[event.type]
         meaning = get_event_meaning(relation)
@@ -218,10 +220,14 @@ def _find_annotation_kind(schema: Schema, label: str | None) -> AnnotationKind:
     return kinds[label]
 
 
-def _get_tag_label(kind: AnnotationKind) -> str:
-    if not kind.tag:
-        raise InvalidError(f"{kind.label} has no tags in this schema. Send none, or load a table with tags.")
-    return kind.tag
+def _refuse_tags(kind: AnnotationKind) -> str:
+    raise InvalidError(f"{kind.label} has no tags in this schema. Send none, or load a table with tags.")
+
+
+@lru_cache(maxsize=256)
+def _resolve_type(schema: Schema, schema_id: int, name: str) -> tuple[Schema, Relation]:
+    """Cached by `schema_id`, the schema's identity, as equal schemas may differ in `timed` and `meaning`."""
+    return resolve_event_type(schema, name)
 
 
 def _check_rating(relation: Relation, weight: float | None) -> None:

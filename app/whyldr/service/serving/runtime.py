@@ -1,5 +1,6 @@
 """What a serving process holds: its recommenders, kept in step with Neo4j, and its queue of writes."""
 
+import gc
 import logging
 import threading
 import time
@@ -32,9 +33,18 @@ POLL_SECONDS = 0.2
 NEO4J_TIMEOUT_SECONDS = 5
 JOB_CHECK_SECONDS = 1
 PRUNE_SECONDS = 3_600
+# A commit that changes more users is acknowledged before their histories are rebuilt, and before trending counts it.
+MAX_REBUILT_USER_COUNT, DEFERRED_REBUILD_SECONDS = 200, 1
 NEO4J_DOWN = "Neo4j does not answer. Send the request again later."
 
 _log = logging.getLogger("whyldr")
+
+
+def _freeze_objects() -> None:
+    """Keeps the libraries' and the model's objects out of full collections, which would stop lists for 0.3 s each."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 class Service:
@@ -83,6 +93,7 @@ class Service:
                 self.scenarios.refresh()
                 self._open_pinned_versions()
             start_periodic(self._follow_log, POLL_SECONDS, stopped)
+            start_periodic(self._rebuild_deferred_histories, DEFERRED_REBUILD_SECONDS, stopped)
             start_periodic(self._maintain, POLL_SECONDS, stopped)
             start_periodic(partial(jobs.fail_dead_jobs, self.database), JOB_CHECK_SECONDS, stopped)
             try:
@@ -103,11 +114,13 @@ class Service:
             for recommender in self._list_recommenders():
                 self._catch_up(recommender, commit)
 
-    def find_tag_id(self, text: str) -> str:
-        """The id of the tag with this id or name, or else the text, as the id of a new tag."""
+    def find_tag_id(self, text: str) -> str | None:
+        """The id of the served tag with this id or name."""
         if (recommender := self.current) and (label := recommender.schema.tag):
-            return next((recommender.graph.get_id(label, row) for row in recommender.catalog.find_tags(text)), text)
-        return text
+            if recommender.graph.find_row(label, text) is not None:
+                return text
+            return next((recommender.graph.get_id(label, row) for row in recommender.catalog.find_tags(text)), None)
+        return None
 
     def submit_job(self, request: TrainingRequest, **queue_options: int) -> str:
         return background.submit_job(self.database, self.settings, request, **queue_options)
@@ -154,6 +167,7 @@ class Service:
         self._catch_up(recommender, Commit(metadata.read_state(self.database).position, []))  # holding up no write
         with self._log_lock:
             self._catch_up(recommender, Commit(metadata.read_state(self.database).position, []))
+            recommender.graph.max_rebuilt_user_count = MAX_REBUILT_USER_COUNT
             yield recommender
 
     def _list_recommenders(self) -> list[Recommender]:
@@ -188,6 +202,15 @@ class Service:
             for recommender in self._list_recommenders() if self._state.restored == self._restore_time else ():
                 self._catch_up(recommender, Commit(self._state.position, []))
 
+    def _rebuild_deferred_histories(self) -> None:
+        for recommender in self._list_recommenders():
+            while True:
+                with self._log_lock:
+                    if (changes := recommender.graph.publish_deferred()) is None:
+                        break
+                    recommender.rankers.apply_changes(changes)
+                time.sleep(0.001)  # a lock is not fair, so a waiting commit needs a pause to take it
+
     def _maintain(self) -> None:
         if self._is_stale(self._state):
             self.reload_model()
@@ -196,6 +219,7 @@ class Service:
             self._retrain_if_due()
         if self.current and time.monotonic() - self._last_prune_time > PRUNE_SECONDS:
             self._last_prune_time = time.monotonic()
+            _freeze_objects()
             prune_versions(self.database, self.settings)
         if self.current:
             self._open_pinned_versions()
