@@ -4,7 +4,7 @@ The change log cannot tell: it includes loads, and each training may trim it. Th
 outlive an erasure. Those of deletions are kept.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from hashlib import blake2b
 
 from whyldr.graph.changes import Change, get_id_columns, select_rows
@@ -25,12 +25,15 @@ def hash_writes(schema: Schema, changes: Iterable[Change]) -> list[int]:
     """Of the pairs, posts and properties that the applied `changes` wrote, and of the nodes that they named."""
     keys: set[Key] = set()
     for change in (change for change in changes if not change.action.startswith("delete")):
-        for row, (key, nodes) in enumerate(_list_row_keys(schema, change)):
-            properties = change.columns["properties"][row] if change.action == "nodes" else None
-            keys.update([key] if properties is None else ((*key, name) for name in properties))
-            keys.update((USED, *node) for node in nodes)
-        if label := _get_tag_label(schema, change):
-            keys.update((USED, label, tag) for tags in change.columns["tags"] for tag in tags)
+        if change.action == "nodes":
+            rows = zip(change.columns["id"], change.columns["properties"], strict=True)
+            keys.update((change.name, id, name) for id, properties in rows for name in properties)
+        else:
+            keys.update(_list_row_keys(schema, change))
+        for column, label in get_id_columns(schema, change.action, change.name).items():
+            keys.update((USED, label, id) for id in set(change.columns[column]))
+        if tag_label := _get_tag_label(schema, change):
+            keys.update((USED, tag_label, tag) for tag in set().union(*change.columns["tags"]))
     return list(map(_hash_key, keys))
 
 
@@ -38,7 +41,7 @@ def hash_deletions(schema: Schema, changes: Iterable[Change]) -> list[int]:
     """Of what the requested `changes` delete, stored or not. A deleted user is in the record of erasures instead."""
     user_label = parser.get_target(schema).start
     deletions = (change for change in changes if change.action.startswith("delete") and change.name != user_label)
-    return [_hash_key(key) for change in deletions for key, _ in _list_row_keys(schema, change)]
+    return [_hash_key(key) for change in deletions for key in _list_row_keys(schema, change)]
 
 
 class ProtectedKeys:
@@ -54,14 +57,17 @@ class ProtectedKeys:
         """For each row, whether it changes one of them, needs a deleted node, or deletes a node that is in use."""
         if not self.digests:
             return [False] * len(change)
-        rows = list(_list_row_keys(self._schema, change))
-        # A plain node has a key of its own only where it was deleted.
-        deleted_nodes = {node for node in {node for _, nodes in rows for node in nodes} if node in self}
-        deletes_nodes = change.action == "delete nodes"
-        return [
-            key in self or not deleted_nodes.isdisjoint(nodes) or (deletes_nodes and (USED, *key) in self)
-            for key, nodes in rows
-        ]
+        keys = _list_row_keys(self._schema, change)
+        if change.action == "delete nodes":
+            return [key in self or (USED, *key) in self for key in keys]
+        conflicts = [key in self for key in keys]
+        if change.action != "delete edges":
+            for column, label in get_id_columns(self._schema, change.action, change.name).items():
+                # A plain node has a key of its own only where it was deleted.
+                deleted_ids = {id for id in set(change.columns[column]) if (label, id) in self}
+                rows = zip(conflicts, change.columns[column], strict=True)
+                conflicts = [is_conflict or id in deleted_ids for is_conflict, id in rows]
+        return conflicts
 
     def drop_conflicts(self, change: Change) -> Change:
         """`change` without the rows, tags and properties that conflict."""
@@ -104,16 +110,14 @@ class LiveWrites:
         self._last_number = state.live_writes
 
 
-def _list_row_keys(schema: Schema, change: Change) -> Iterator[tuple[Key, list[Key]]]:
-    """For each row, the key of what it writes, and the keys of the nodes that it needs."""
-    labels = get_id_columns(schema, change.action, change.name)
-    is_symmetric = "source" in labels and schema.relation(change.name).symmetric
-    for ids in zip(*(change.columns[column] for column in labels), strict=True):
-        nodes: list[Key] = [] if change.action.startswith("delete") else list(zip(labels.values(), ids, strict=True))
-        if change.action == "annotations":
-            yield (change.name, build_annotation_id(*ids)), nodes
-        else:
-            yield (change.name, *(sorted(ids) if is_symmetric else ids)), nodes
+def _list_row_keys(schema: Schema, change: Change) -> list[Key]:
+    """For each row, the key of the node, pair or post that it writes or deletes."""
+    names = get_id_columns(schema, change.action, change.name)
+    rows = zip(*(change.columns[name] for name in names), strict=True)
+    if change.action == "annotations":
+        return [(change.name, build_annotation_id(*ids)) for ids in rows]
+    is_symmetric = "source" in names and schema.relation(change.name).symmetric
+    return [(change.name, *(sorted(ids) if is_symmetric else ids)) for ids in rows]
 
 
 def _get_tag_label(schema: Schema, change: Change) -> str | None:
@@ -122,5 +126,5 @@ def _get_tag_label(schema: Schema, change: Change) -> str | None:
 
 
 def _hash_key(key: Key) -> int:
-    text = "".join(f"{len(part)}:{part}" for part in key)
+    text = "".join([f"{len(part)}:{part}" for part in key])
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

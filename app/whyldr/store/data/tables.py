@@ -11,6 +11,7 @@ from whyldr.metapath.path import Hop
 from whyldr.schema.schema import AnnotationKind, NodeType, Relation, Schema
 from whyldr.store.connection.database import Transaction
 from whyldr.store.data import relationships
+from whyldr.store.data.nodes import convert_to_native
 
 CHUNK_NODE_COUNT = 5_000
 POST_SCHEMA = pl.Schema({"user": pl.String, "resource": pl.String, "tags": pl.List(pl.String), "time": pl.Float64})
@@ -25,11 +26,7 @@ def read_properties(transaction: Transaction, node: NodeType) -> dict[str, dict[
     """By id, each node's properties except its key."""
     query = f"WHERE {has_key('a', node)} RETURN collect([{id_of('a', node)}, properties(a)])"
     return {
-        id: {
-            name: value.to_native() if hasattr(value, "to_native") else value
-            for name, value in properties.items()
-            if name != node.key
-        }
+        id: {name: convert_to_native(value) for name, value in properties.items() if name != node.key}
         for chunk in _read_chunks(transaction, node.label, query)
         for id, properties in chunk
     }
