@@ -22,8 +22,6 @@ USER = "listener-12"
 MARKUP = "<img src=x onerror=alert(1)>"
 SPECIAL_CHARACTER_ID = 'AC/DC & #1 100% "it\'s" a\\b?'
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture
 def signed_out_page(chromium, served):

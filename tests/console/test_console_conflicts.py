@@ -1,12 +1,10 @@
 """The console beside another admin: stale saves, clearing weights and cancelling jobs."""
 
 from playwright.sync_api import expect
-from support.processes import ADMIN_KEY, WORKED_EXAMPLE
-from whyldr.api import signin
+from support.console import sign_in
+from support.processes import WORKED_EXAMPLE
 from whyldr.service.versions import registry
 from whyldr.store.records import jobs
-
-expect.set_options(timeout=20_000)
 
 
 def test_stale_save_shows_error_and_clearing_can_be_cancelled(store, chromium):
@@ -14,7 +12,7 @@ def test_stale_save_shows_error_and_clearing_can_be_cancelled(store, chromium):
     store.run("train", "--preset", "h")
     with store.serving() as served, chromium.new_context(base_url=served.url) as context:
         page = context.new_page()
-        page.goto(f"/#signin={signin.create_token(ADMIN_KEY)}")
+        sign_in(page)
         page.get_by_role("link", name="Weights").click()
         weight_input = page.get_by_label("Exact α of popular:UR")
         weight_input.fill("2")

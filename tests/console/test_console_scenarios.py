@@ -22,8 +22,6 @@ from whyldr.service.scenarios.demo import EXPERIMENT, create_demo_traffic
 from whyldr.service.versions.model_files import open_recommender
 from whyldr.settings import Settings
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture(scope="module")
 def sample(database, tmp_path_factory):

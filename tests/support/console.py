@@ -10,6 +10,8 @@ from support.processes import ADMIN_KEY
 
 JOB_TIMEOUT_MS = 180_000
 
+expect.set_options(timeout=20_000)
+
 
 @contextmanager
 def open_checked_page(chromium, served):
@@ -17,14 +19,13 @@ def open_checked_page(chromium, served):
     with chromium.new_context(base_url=served.url, viewport={"width": 1360, "height": 900}) as context:
         page, errors, urls = context.new_page(), [], []
         page.expected_statuses = []
-        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        page.on("console", lambda log: log.type == "error" and errors.append(f"{log.text} {log.location['url']}"))
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: urls.append(request.url))
         yield page
     # Chromium itself logs each refusal.
-    assert {re.sub(r"^Failed to load .* status of (\d+) .*", r"\1", text) for text in errors} == set(
-        page.expected_statuses
-    )
+    statuses = {re.sub(r"^Failed to load .* status of (\d+) .*", r"\1", text) for text in errors}
+    assert statuses == set(page.expected_statuses), errors
     assert [url for url in urls if not url.startswith(f"{served.url}/") or ADMIN_KEY in url] == []
 
 
