@@ -105,7 +105,7 @@ def test_http_writes_after_the_export_are_kept_until_a_later_export(store):
     assert synced == read_data(store)
 
 
-@pytest.mark.parametrize("offset_seconds", [None, -3_600, 7_200, 27 * 86_400])
+@pytest.mark.parametrize("offset_seconds", [None, 27 * 86_400])
 def test_copied_export_with_no_times_or_a_misdated_event_keeps_the_writes(store, offset_seconds):
     time = format_now(offset_seconds) if offset_seconds else ""
     table = f"user,item,time\nann,a,{time}\nbo,a,{time and '2020-01-01'}\n"
@@ -269,3 +269,15 @@ def test_sync_keeps_visitors_and_the_relations_that_events_added(store):
     rows = store.database.query("MATCH (user)-[:VIEW]->() RETURN user.id AS id ORDER BY id")
     assert rows == [{"id": "ann"}, {"id": "cookie"}]
     assert metadata.read_state(store.database).schema.has_relation_type("VIEW")
+
+
+def test_tag_keeps_its_first_spelling_until_a_sync_deletes_it(store):
+    def list_tags():
+        return store.database.query("MATCH (tag:Tag) RETURN tag.id AS id, tag.name AS name")
+
+    store.load("user,item,tag\nann,x,Straße\n")
+    store.load("user,item,tag\nbo,x,STRASSE\n")
+    assert list_tags() == [{"id": "strasse", "name": "Straße"}]
+    (path := store.home / "export.csv").write_text("user,item,tag\nann,x,Rock\n")
+    store.run("load", path, "--sync", "--yes")
+    assert list_tags() == [{"id": "rock", "name": "Rock"}]

@@ -62,7 +62,9 @@ def plan_sync(database: Database, contents: Contents, live_writes: LiveWrites) -
     contents = _add_vanished_relations(contents, orjson.loads(state.relation_columns))
     plan = database.read(lambda transaction: _Planner(transaction, contents, live_writes).build_plan())
     dating = f"The export is of {format_time(export_time)}" if export_time else "The export has no event with a time"
-    if state.live_writes_trimmed > export_time and _replaces_user_rows(plan, contents):
+    # A catalog has no times, and would otherwise be refused a week after the site's first event.
+    guarded_counts = (plan.counts[name] for name in (plan.counts if export_time else _list_user_tables(contents)))
+    if state.live_writes_trimmed > export_time and any(row["changed"] or row["deleted"] for row in guarded_counts):
         plan.expired_writes = (
             f"{dating}, and HTTP writes up to {format_time(state.live_writes_trimmed)} are no longer recorded, "
             "so the sync could undo them. If the export is newer than that, give its time with --as-of."
@@ -101,15 +103,11 @@ def _add_vanished_relations(contents: Contents, stored_columns: dict[str, str | 
     return replace(contents, edges=contents.edges + empty_tables)
 
 
-def _replaces_user_rows(plan: SyncPlan, contents: Contents) -> bool:
-    """Whether the plan changes or deletes any user's pair or post."""
+def _list_user_tables(contents: Contents) -> list[str]:
+    """The names of the relations and annotations that hold users' pairs or posts."""
     names: list[tuple[Action, str]] = [("edges", relation.name) for relation, _ in contents.edges]
     names += [("annotations", kind.label) for kind, _ in contents.annotations]
-    return any(
-        plan.counts[name]["changed"] or plan.counts[name]["deleted"]
-        for action, name in names
-        if erasures.list_user_columns(contents.schema, action, name)
-    )
+    return [name for action, name in names if erasures.list_user_columns(contents.schema, action, name)]
 
 
 class _Planner:
