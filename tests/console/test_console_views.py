@@ -297,6 +297,11 @@ def test_trending_item_does_not_blame_the_history(page):
     expect(page.locator(".why")).to_contain_text("This list ranks by what everyone takes")
 
 
+def test_repeat_list_is_empty_where_nothing_repeats(page):
+    page.goto("/#/explore?id=u0&list=repeat")
+    expect(get_region(page, "Repeat")).to_contain_text("No item of this user has even a 0.1% chance")
+
+
 def test_chosen_items_panel_is_in_viewport_on_a_tablet(page):
     page.set_viewport_size({"width": 900, "height": 700})
     name = get_item_names(page).last.inner_text()
@@ -475,7 +480,7 @@ def test_comparison_survives_reload(page, sample, served, trained_version):
 
 
 def test_models_shows_rejected_retraining_and_failed_job(page, sample, trained_version):
-    request = trainer.TrainingRequest(cause="retrain", recipe={"preset": "h"})
+    request = trainer.TrainingRequest(cause="retrain", is_automatic=True, recipe={"preset": "h"})
     job_id = trainer.enqueue_job(sample.database, request)
     rejected = trainer.run_job(sample.database, Settings(home=sample.home), job_id, request, lambda _: None)
     with (
