@@ -32,14 +32,17 @@ export const getListTitle = (kind, { source = "personal" }) => (source === "pers
 export function getSourceNote(kind, { source = "personal" }) {
   if (source === "personal") return null;
   if (kind === "trending") return source === "popular" ? "The same for everyone. The data has no times." : "The same for everyone";
-  return `${capital(source)} items, as ${kind === "similar" ? "nothing links this one to others" : "this person's own events add little to the list"}`;
+  const cause = kind === "similar" ? "nothing links this one to others" : "this person's own events add little to the list";
+  return `${capital(source)} items, as ${cause}`;
 }
 
 /** A repeat list's scores are probabilities. Where nothing repeats, all of them are below this one. */
 const MIN_REPEAT_PROBABILITY = 0.001;
 
 export const omitUnlikelyRepeats = (kind, answer) =>
-  kind === "repeat" ? { ...answer, items: answer.items.filter((item) => item.placement || item.score >= MIN_REPEAT_PROBABILITY) } : answer;
+  kind === "repeat"
+    ? { ...answer, items: answer.items.filter((item) => item.placement || item.score >= MIN_REPEAT_PROBABILITY) }
+    : answer;
 
 export const getEmptyNote = (kind) =>
   ({

@@ -16,7 +16,12 @@ export function formatCurl(address, query) {
 }
 
 export const formatCurlPost = (address, body) =>
-  joinLines([`curl ${quoteShell(address)}`, KEY_HEADER, "-H 'Content-Type: application/json'", `-d ${quoteShell(JSON.stringify(body))}`]);
+  joinLines([
+    `curl ${quoteShell(address)}`,
+    KEY_HEADER,
+    "-H 'Content-Type: application/json'",
+    `-d ${quoteShell(JSON.stringify(body))}`
+  ]);
 
 /** A JSON string is also a Python string literal. */
 export const formatPython = (address, query) => `import json

@@ -140,7 +140,8 @@ const Values = ({ editor, titles, parseValue }) => html`
     ${Object.entries(titles).flatMap(([option, note]) =>
       editor.getValues(option).map((value) => {
         const parsed = { note, ...parseValue(value) };
-        return html`<${parsed.label ? NodePick : Pick} key=${option + value} ...${parsed} remove=${() => editor.removeValue(option, value)} />`;
+        const remove = () => editor.removeValue(option, value);
+        return html`<${parsed.label ? NodePick : Pick} key=${option + value} ...${parsed} remove=${remove} />`;
       }),
     )}
   </ul>
@@ -196,7 +197,10 @@ function Boosts({ editor }) {
   return html`
     <div>
       <label class="row note">
-        <input type="number" aria-label="Boost factor" min="0" step="any" value=${factor} onInput=${(event) => setFactor(event.target.value)} />
+        <input
+          type="number" aria-label="Boost factor" min="0" step="any" value=${factor}
+          onInput=${(event) => setFactor(event.target.value)}
+        />
         times as likely, for:
       </label>
       <${ConditionForm} label="Items to boost" action="Boost" add=${addBoost} />

@@ -32,7 +32,8 @@ export function ExperimentForm({ initialScenario, onStart }) {
 
   function startExperiment(event) {
     event.preventDefault();
-    const variants = Object.fromEntries([[CONTROL_NAME, {}], ...challengers.map((challenger) => [challenger.name, toVariant(challenger)])]);
+    const entries = challengers.map((challenger) => [challenger.name, toVariant(challenger)]);
+    const variants = Object.fromEntries([[CONTROL_NAME, {}], ...entries]);
     run(async () => {
       if (Object.keys(variants).length <= challengers.length) throw new Error("Each variant needs a name of its own.");
       await request("/admin/experiments", { body: { name: fields.name, scenario: scenario.name, metric, variants } });
@@ -52,10 +53,16 @@ export function ExperimentForm({ initialScenario, onStart }) {
   return html`
     <${Card} name="experiment-form" title="New experiment" note="Each user gets one variant for as long as it runs.">
       <form id="experiment" class="fields" onSubmit=${startExperiment}>
-        <label>Name<${NameInput} label="Experiment name" placeholder="more-variety" value=${fields.name} onInput=${setField("name")} /></label>
+        <label>
+          Name
+          <${NameInput} label="Experiment name" placeholder="more-variety" value=${fields.name} onInput=${setField("name")} />
+        </label>
         <label>
           Scenario
-          <${Select} label="Scenario" choices=${scenarios.map(({ name }) => [name, name])} value=${scenario.name} onChange=${setField("scenario")} />
+          <${Select}
+            label="Scenario" choices=${scenarios.map(({ name }) => [name, name])}
+            value=${scenario.name} onChange=${setField("scenario")}
+          />
         </label>
         <label>Metric<${Select} label="Metric" choices=${metrics} value=${metric} onChange=${setField("metric")} /></label>
       </form>

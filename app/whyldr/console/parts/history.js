@@ -44,7 +44,8 @@ function EventDetails({ event: { relations, time, rating, weight, feedback } }) 
   const verb = isPost ? (schema.tag ? "tagged" : "posted") : relations.map(words).join(" › ");
   const quantity = Math.abs(weight ?? 1);
   return html`
-    ${weight < 0 ? "Returned" : capital(verb)}${rating !== null && ` ★ ${rating}`}${quantity !== 1 && ` ×${formatNumber(quantity)}`}
+    ${weight < 0 ? "Returned" : capital(verb)}${rating !== null && ` ★ ${rating}`}
+    ${quantity !== 1 && ` ×${formatNumber(quantity)}`}
     ${feedback === "disliked" && html`${" · "}<span class="disliked">dislike</span>`}
     ${time !== null && html`${" · "}<time title=${formatTime(time)}>${formatDate(time)}</time>`}
   `;

@@ -35,7 +35,10 @@ export function LiftChart({ variants, control }) {
     const [lows, highs] = [0, 1].map((end) => formatPoints((day) => day.interval[end]));
     const renderPoint = ({ day, lift, interval, user_count: userCount }) => html`
       <circle cx=${getX(parseDay(day))} cy=${getY(lift)} r="4">
-        <title>${`${name} up to ${formatDate(parseDay(day))}: ${formatLift(lift)} (${interval.map(formatLift).join(" to ")}), ${count(userCount)} users`}</title>
+        <title>
+          ${`${name} up to ${formatDate(parseDay(day))}, with ${count(userCount)} users: `}
+          ${`${formatLift(lift)} (${interval.map(formatLift).join(" to ")})`}
+        </title>
       </circle>
     `;
     return html`
@@ -51,7 +54,8 @@ export function LiftChart({ variants, control }) {
     <line class=${lift === 0 ? "zero" : ""} x1=${LEFT} x2=${width - RIGHT} y1=${TOP + getY(lift)} y2=${TOP + getY(lift)} />
     <text class="end" x=${LEFT - 8} y=${TOP + getY(lift)}>${formatLift(lift).replace(".0%", "%")}</text>
   `;
-  const renderDay = (time) => html`<text x=${getX(time)} y=${HEIGHT - 10}>${formatDate(time, { month: "short", day: "numeric" })}</text>`;
+  const renderDay = (time) =>
+    html`<text x=${getX(time)} y=${HEIGHT - 10}>${formatDate(time, { month: "short", day: "numeric" })}</text>`;
   return html`
     <svg class="chart" viewBox="0 0 ${width} ${HEIGHT}" role="img" aria-label="Lift over ${control}, by day">
       ${liftTicks.map(renderTick)}${[...new Set([firstTime, lastTime])].map(renderDay)}

@@ -35,7 +35,9 @@ function Add({ found, stale }) {
   const { run, busy, error } = useAction([method, active.version]);
   const isCostly = found.costly_methods.includes(method);
   const refusal = found.refusal ?? found.method_refusals[method];
-  const alternatives = found.methods.filter((each) => !found.costly_methods.includes(each) && !found.method_refusals[each]).map(methodTitle);
+  const alternatives = found.methods
+    .filter((each) => !found.costly_methods.includes(each) && !found.method_refusals[each])
+    .map(methodTitle);
   const advice = alternatives.length ? `Choose ${formatChoices(alternatives)}, or` : "Try";
   // The component's name also holds the half-life and the feedback that were typed after the path.
   const path = found.path + (found.component?.match(/(@[\w.%]+)?(\/\w+)?$/)[0] ?? "");

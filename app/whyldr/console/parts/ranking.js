@@ -51,7 +51,9 @@ export function Ranking({ items, chosen, link, mark, onChoose }) {
       <a href=${link(item)} aria-current=${item === chosen ? "true" : null} onClick=${onChoose}>
         <span class="rank">${place + 1}</span>
         <span class="name" title=${item.name}>${item.name}</span>
-        <span class="marks">${item.placement && html`<span class="badge">${capital(item.placement)}</span>`}${mark?.(item, place)}</span>
+        <span class="marks">
+          ${item.placement && html`<span class="badge">${capital(item.placement)}</span>`}${mark?.(item, place)}
+        </span>
         <span class="number">${fixed(item.score)}</span>
         ${item.reason && html`<span class="reason note">${item.reason.text}</span>`}
         <${Bar} item=${item} best=${Math.max(...items.map((each) => each.score))} />

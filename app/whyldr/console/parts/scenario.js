@@ -23,6 +23,7 @@ export function ScenarioForm({ scenario, editor, isSaved, onSave }) {
   const replaced = scenarios.find((other) => other.name === name);
   const isCurrent = isSaved && replaced === scenario && !scenario.holdout && valueProperty === (scenario.value_property ?? "");
   const valueNames = new Set([...listPropertyNames(properties, "number"), valueProperty].filter(Boolean));
+  const valueChoices = [...valueNames].map((property) => [property, `A conversion is worth its ${property}`]);
   const otherOptions = omitOptions(editor.options, OPTION_NAMES);
 
   function saveScenario(event) {
@@ -42,7 +43,7 @@ export function ScenarioForm({ scenario, editor, isSaved, onSave }) {
         <p class="note">It lowers the items that a user was shown and ignored. The preview leaves it out.</p>
         <${Select}
           label="Value of a conversion" value=${valueProperty} onChange=${setValueProperty} disabled=${valueNames.size === 0}
-          choices=${[["", "Conversions have no value"], ...[...valueNames].map((property) => [property, `A conversion is worth its ${property}`])]}
+          choices=${[["", "Conversions have no value"], ...valueChoices]}
         />
         ${Object.keys(otherOptions).length > 0 && html`<p class="note">It also keeps:</p><${OptionList} options=${otherOptions} />`}
         <div class="row">

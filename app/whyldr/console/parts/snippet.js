@@ -24,7 +24,10 @@ export function Snippet({ title = "Request", path, query, children }) {
     <${Card} name="snippet" title=${title} note=${withCode(KEY_NOTE)}>
       ${children}
       <div class="row">
-        <${Select} label="Language" choices=${Object.keys(FORMATTERS).map((name) => [name, name])} value=${language} onChange=${setLanguage} />
+        <${Select}
+          label="Language" choices=${Object.keys(FORMATTERS).map((name) => [name, name])}
+          value=${language} onChange=${setLanguage}
+        />
         <button onClick=${copyCode}>Copy</button>
         <span class="note" role="status">${lastCopy.code === code && lastCopy.message}</span>
       </div>

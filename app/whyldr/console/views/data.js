@@ -43,7 +43,10 @@ function renderRelation(relation, starts, unit) {
     .filter(([, value]) => value > 0)
     .map(([side, value]) => formatCount(value, `much ${side} event`));
   return html`
-    <${Histogram} title=${formatRelation(relation)} note="${count(total)} with a time" values=${counts} starts=${starts} unit=${unit}>
+    <${Histogram}
+      title=${formatRelation(relation)} note="${count(total)} with a time"
+      values=${counts} starts=${starts} unit=${unit}
+    >
       ${outliers.length > 0 && html`<p class="note">Not drawn: ${formatList(outliers)}.</p>`}
     <//>
   `;

@@ -34,7 +34,10 @@ export function Experiments({ params }) {
   const canOpenForm = initialScenario && !params.has("scenario") && listing.data?.experiments.length > 0;
   return html`
     <${Heading} title="Experiments" note="Split a scenario's users between variants, and measure which earns more.">
-      ${canOpenForm && html`<a class="button primary" href=${href("experiments", { scenario: initialScenario.name })}>New experiment</a>`}
+      ${
+        canOpenForm &&
+        html`<a class="button primary" href=${href("experiments", { scenario: initialScenario.name })}>New experiment</a>`
+      }
     <//>
     <${SyntheticNotice} />
     <${Loaded} from=${listing}>${renderExperiments}<//>
@@ -49,7 +52,10 @@ const describeState = ({ state, started, stopped, adopted }) =>
 function ExperimentList({ experiments, selectedName }) {
   const renderExperiment = (experiment) => html`
     <li key=${experiment.name}>
-      <a href=${href("experiments", { name: experiment.name })} aria-current=${experiment.name === selectedName ? "true" : null} onClick=${() => scrollTo(0, 0)}>
+      <a
+        href=${href("experiments", { name: experiment.name })}
+        aria-current=${experiment.name === selectedName ? "true" : null} onClick=${() => scrollTo(0, 0)}
+      >
         <strong>${experiment.name}</strong>
         <span class="note">On ${experiment.scenario}, ${describeState(experiment)}</span>
       </a>
@@ -108,12 +114,22 @@ function Experiment({ name, onChange }) {
     `;
     const stopButton = isRunning && html`<button disabled=${busy} onClick=${() => stopExperiment()}>Stop</button>`;
     return html`
-      <${Card} name="experiment" title=${name} note="Measures ${metric} on ${scenario}, ${describeState(experiment)}" action=${stopButton}>
-        ${experiment.sample_ratio_mismatch ? html`<${Problem} error=${{ message: summary }} />` : html`<${Notice}><strong>${summary}</strong><//>`}
+      <${Card}
+        name="experiment" title=${name}
+        note="Measures ${metric} on ${scenario}, ${describeState(experiment)}" action=${stopButton}
+      >
+        ${
+          experiment.sample_ratio_mismatch
+            ? html`<${Problem} error=${{ message: summary }} />`
+            : html`<${Notice}><strong>${summary}</strong><//>`
+        }
         ${error && html`<${Problem} error=${error} />`}
         <table>
           <thead>
-            <tr><th>Variant</th><th class="number">Users</th><th class="number per-user">${metric} per user</th><th class="number">Lift</th></tr>
+            <tr>
+              <th>Variant</th><th class="number">Users</th>
+              <th class="number per-user">${metric} per user</th><th class="number">Lift</th>
+            </tr>
           </thead>
           <tbody>${variants.map(renderVariant)}</tbody>
         </table>

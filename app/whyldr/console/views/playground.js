@@ -99,7 +99,9 @@ function ListPreview({ kind, path, options, baseline, scenario, children }) {
 
   const hasMoves = Boolean(baseline && before.data) && !before.loading;
   const renderMarks = (item, index) => html`
-    ${Object.entries(item.properties ?? {}).map(([name, value]) => html`<span class="property note">${name} ${String(value ?? "–")}</span>`)}
+    ${Object.entries(item.properties ?? {}).map(
+      ([name, value]) => html`<span class="property note">${name} ${String(value ?? "–")}</span>`
+    )}
     ${hasMoves && html`<${Move} before=${before.data.items} item=${item} index=${index} />`}
   `;
   const renderList = ({ items, task }) =>

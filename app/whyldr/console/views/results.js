@@ -39,7 +39,10 @@ function Metrics({ metrics }) {
     <div class="stack">
       ${hasLists && html`<${Totals} metrics=${metrics} />`}
       ${metrics.click_count === 0 && html`<${FirstClick} scenario=${metrics.scenario} hasLists=${hasLists} />`}
-      ${hasLists && html`<div class="halves"><${ByDay} metrics=${metrics} /><${ByPosition} positions=${metrics.by_position} /></div>`}
+      ${
+        hasLists &&
+        html`<div class="halves"><${ByDay} metrics=${metrics} /><${ByPosition} positions=${metrics.by_position} /></div>`
+      }
     </div>
   `;
 }
@@ -69,7 +72,12 @@ function ByDay({ metrics }) {
   const lastStart = Math.max(...days.keys(), parseDay(new Date().toISOString().slice(0, 10)));
   const length = Math.max(MIN_DAY_COUNT, (lastStart - Math.min(...days.keys())) / SECONDS_PER_DAY + 1);
   const starts = Array.from({ length }, (_, index) => lastStart - (length - 1 - index) * SECONDS_PER_DAY);
-  const titles = { list_count: "Lists", click_count: "Clicks", conversion_count: "Conversions", ...(hasValue(metrics) && { value: "Value" }) };
+  const titles = {
+    list_count: "Lists",
+    click_count: "Clicks",
+    conversion_count: "Conversions",
+    ...(hasValue(metrics) && { value: "Value" })
+  };
   const renderSeries = ([name, title]) => html`
     <${Histogram} title=${title} values=${starts.map((start) => days.get(start)?.[name] ?? 0)} starts=${starts} unit="day" />
   `;
@@ -94,7 +102,12 @@ function ByPosition({ positions }) {
   return html`
     <${Card} name="by-position" title="Clicks by position" note="The rate is the share of the lists with that position.">
       <table class="tight">
-        <thead><tr><th>Position</th><td /><th class="number">Rate</th><th class="number">Clicks</th><th class="number">Lists</th></tr></thead>
+        <thead>
+          <tr>
+            <th>Position</th><td />
+            <th class="number">Rate</th><th class="number">Clicks</th><th class="number">Lists</th>
+          </tr>
+        </thead>
         <tbody>${positions.map(renderRow)}</tbody>
       </table>
     <//>
@@ -104,7 +117,10 @@ function ByPosition({ positions }) {
 function FirstClick({ scenario, hasLists }) {
   const click = { user: "USER", item: "ITEM", type: "click", recommendation_id: "RECOMMENDATION_ID" };
   return html`
-    <${Card} name="first-click" title=${hasLists ? "No click has arrived yet" : "No list has been requested yet"} note=${withCode(KEY_NOTE)}>
+    <${Card}
+      name="first-click" title=${hasLists ? "No click has arrived yet" : "No list has been requested yet"}
+      note=${withCode(KEY_NOTE)}
+    >
       <p>${withCode("1. Request a list with the scenario. The answer has a `recommendation_id`.")}</p>
       <pre tabindex="0">${formatCurl(getServiceAddress("/recommend/USER"), [["scenario", scenario]])}</pre>
       <p>2. When the user clicks one of its items, send an event with that id. It appears here within seconds.</p>

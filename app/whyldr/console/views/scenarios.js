@@ -38,8 +38,15 @@ function ScenarioCard({ scenario, isSelected }) {
     confirm(`Delete the scenario ${name}? Requests that name it will get 404.`) &&
     run(() => request(url`/admin/scenarios/${name}`, { method: "DELETE" }).then(reload));
   return html`
-    <${Card} name=${isSelected ? "selected" : ""} title=${name} note=${valueProperty && `A conversion is worth its ${valueProperty}.`}>
-      ${Object.keys(options).length > 0 ? html`<${OptionList} options=${options} />` : html`<p class="note">It sets no options.</p>`}
+    <${Card}
+      name=${isSelected ? "selected" : ""} title=${name}
+      note=${valueProperty && `A conversion is worth its ${valueProperty}.`}
+    >
+      ${
+        Object.keys(options).length > 0
+          ? html`<${OptionList} options=${options} />`
+          : html`<p class="note">It sets no options.</p>`
+      }
       <${ScenarioNotices} scenario=${scenario} />
       ${error && html`<${Problem} error=${error} />`}
       <footer class="row">
