@@ -168,3 +168,18 @@ def test_idle_split_is_refused_or_noted(tmp_path):
     assert "'other' is not among the columns in use" in str(read_error(write_dataset('{ other = "|" }', "a")))
     assert "Set it to the mark in 'a;b'" in str(read_error(write_dataset('{ item = "|" }', "a;b")))
     assert "no value of 'item' contains '|'" in join_notes(read_input(write_dataset('{ item = "|" }', "a")))
+
+
+def test_integers_past_2_to_the_53_stay_exact(write_dataset):
+    text, rows = HEAD + SAVED + NODES + 'properties = { n = "number" }\n', f"id,n\na,{2**53 + 1}\nb,N/A\nc,{2**53}\n"
+    assert read_input(write_dataset(text, u=rows)).nodes[0][1]["n"].to_list() == [2**53 + 1, None, 2**53]
+    assert get_rows(read_input(write_dataset(f'{text}where = "n = {2**53}"', u=rows)))["Item"] == [("c", 2**53)]
+    assert "too many digits" in str(read_error(write_dataset(text, u=f"{rows}d,0.5\n")))
+
+
+def test_quotes_in_a_condition_are_part_of_a_bare_value(write_dataset):
+    directory = write_dataset(
+        f"{HEAD}{SAVED}where = \"brand = Levis' and item != 'b'\"",
+        "user,item,brand\nu,a,Levis'\nu,b,Levis'\nu,c,Levis\n",
+    )
+    assert get_rows(read_input(directory))["SAVED"] == [("u", "a")]

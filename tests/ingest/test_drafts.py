@@ -116,7 +116,7 @@ def test_catalogue_is_typed_and_linked_by_its_values(tmp_path):
         '1,a|b,$4.50,2024-03-28,01,"Roe, Al"\n2,b|c,$3,,02,"Poe, Bo"\n3,c|a,,,03,"Doe, Cy"\n',
     )
     actual = get_rows(contents)
-    assert actual["Item"][0] == ("1", 4.5, datetime(2024, 3, 28, tzinfo=UTC), "01")
+    assert actual["Item"][0] == ("1", 4.5, datetime(2024, 3, 28, tzinfo=UTC), "01", "Roe, Al")
     assert (actual["HAS_MOOD"][:2], actual["HAS_DIRECTOR"][0]) == ([("1", "a"), ("1", "b")], ("1", "Roe, Al"))
     assert "A likely `weight` is 'seen_pct'." in draft(tmp_path)
 

@@ -27,10 +27,10 @@ def test_frame_keeps_integer_ids_gaps_and_times(make_frame, zone):
     ("columns", "options", "message"),
     [
         ({"user": ["a", "b"], "item": ["x", "y"], "n": ["1", "many"]}, {"weight": "n"}, "row 1: 'many' in 'n' is not"),
-        ({"who": ["a"], "item": ["x"]}, {}, "Name it with user=COLUMN."),
-        ({"user": ["a"], "song": ["x"], "artist": ["y"]}, {}, "Choose with item=COLUMN."),
+        ({"who": ["a"], "item": ["x"]}, {}, "read_frame(frame, user='who')"),
+        ({"user": ["a"], "song": ["x"], "artist": ["y"]}, {}, "read_frame(frame, item='song')"),
         ({"user": ["a"], "item": ["x"]}, {"rating": "stars"}, "there is no column 'stars' for the rating"),
-        ({"user": [{"a": 1}], "item": ["x"]}, {}, "The columns are 'user.a', 'item'"),
+        ({"user": [{"a": 1}], "item": ["x"]}, {}, "read_frame(frame, user='user.a')"),
     ],
 )
 def test_errors_name_column_row_and_keyword(make_frame, columns, options, message):

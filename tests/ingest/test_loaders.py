@@ -11,7 +11,7 @@ import pytest
 from support.ingest import get_rows, get_shared_path, join_notes, read_error, read_input, write_file
 from whyldr import resources
 from whyldr.errors import UnavailableError
-from whyldr.ingest.sources import get_export_time, read_dataset, read_source
+from whyldr.ingest.sources import get_modification_time, read_dataset, read_source
 from whyldr.schema.schema import RatingScale
 
 
@@ -175,8 +175,8 @@ def test_a_changed_archive_is_refused(published, tmp_path):
         read_source(source, None, None, tmp_path / "cache")
 
 
-def test_export_time_of_a_loader_is_that_of_its_oldest_table(tmp_path):
+def test_modification_time_of_a_loader_is_that_of_its_newest_table(tmp_path):
     for name, modified_time in (("ratings.csv", 2_000), ("movies.csv", 1_000), ("unrelated.csv", 1)):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (modified_time, modified_time))
-    assert get_export_time("movielens", tmp_path) == 1_000
+    assert get_modification_time("movielens", tmp_path) == 2_000

@@ -74,7 +74,7 @@ def write_zip(path, members):
 
 
 def write_split_dataset(path):
-    path.with_name("t.csv").write_text("user,item,tag\n" + ",".join(["|".join(IDS)] * 3))
+    path.with_name("t.csv").write_text("user,item,tag\n" + ",".join("|".join(IDS[start:]) for start in range(3)))
     path.write_text("""
         types = { User = "U", Item = "R", Tag = "T" }
         recommend.target = "User-Annotation-Item"
@@ -91,8 +91,10 @@ def write_parquet(path, **columns):
 
 
 OVERSIZED_WRITERS = {
-    "list-product.jsonl": lambda path: path.write_text(json.dumps({"user": IDS, "item": IDS, "tag": IDS})),
-    "list-product.parquet": lambda path: pl.DataFrame({"user": [IDS], "item": [IDS], "tag": [IDS]}).write_parquet(path),
+    "list-product.jsonl": lambda path: path.write_text(json.dumps({"user": IDS, "item": IDS[1:], "tag": IDS[2:]})),
+    "list-product.parquet": lambda path: pl.DataFrame(
+        {"user": [IDS], "item": [IDS[1:]], "tag": [IDS[2:]]}
+    ).write_parquet(path),
     "list-product.toml": write_split_dataset,
     "list-times-text.jsonl": lambda path: path.write_text(json.dumps({"user": LONG_TEXT, "item": IDS * 100})),
     "long-list.jsonl.gz": lambda path: path.write_bytes(gzip.compress(b'{"user":[' + b"[]," * 30_000_000 + b"1]}")),

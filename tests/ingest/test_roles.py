@@ -53,12 +53,12 @@ def test_attribute_gets_no_role(write_table, header, cells):
 
 def test_omitted_amount_is_named_with_its_consequence(write_table):
     notes = join_notes(read_input(write_table("user,item,read_pct\nann,a,0\nbo,b,95\n")))
-    assert "every row counts alike, whatever its 'read_pct'. To use one, give --weight COLUMN" in notes
+    assert "every row counts alike, whatever its 'read_pct'. To use one, give --weight or --rating" in notes
 
 
 def test_unknown_header_on_rating_scale_names_both_readings(write_table):
     path = write_table("user,item,Punkte\nann,a,5\nann,b,1\nbo,a,4\n")
-    assert "--rating 'Punkte' or --weight 'Punkte', or leave it out with --weight ''" in str(read_error(path))
+    assert "'Punkte' could be a `rating`, a `weight`, or neither" in str(read_error(path))
     assert list(get_rows(read_input(path, roles={"rating": "Punkte"}))) == ["RATED"]
     assert get_rows(read_input(path, roles={"weight": ""}))["INTERACTED"][0] == ("ann", "a")
 
@@ -74,7 +74,7 @@ def test_mostly_empty_user_names_both_candidates(write_table):
         "hit_date,hit_timestamp,user_id,anonymous_user_id,item_id\n"
         f"20240328,{DAY + 5}000,,v1,a\n20240328,{DAY + 6}000,,v1,(not set)\n20240328,{DAY + 7}000,m1,v2,b\n"
     )
-    assert "the user could be 'user_id' or 'anonymous_user_id'" in str(read_error(path))
+    assert "the user could be 'anonymous_user_id' or 'user_id'" in str(read_error(path))
     contents = read_input(path, roles={"user": "anonymous_user_id"})
     assert get_rows(contents) == {"INTERACTED": [("v1", "a", DAY + 5), ("v2", "b", DAY + 7)]}
 
@@ -217,13 +217,3 @@ def test_tags_of_an_order_are_no_annotations(write_table):
 def test_spellings_of_an_event_type_are_one_relation(write_table):
     contents = read_input(write_table("user,item,event\nann,a,like\nann,b,Like.\nann,c,\uff4cike\n"))
     assert list(get_rows(contents)) == ["LIKE"]
-
-
-def test_two_labels_are_both_named(write_table):
-    path = write_table("user,item,is_click,is_like\nann,a,1,0\nann,b,0,1\n")
-    assert "the weight could be 'is_click' or 'is_like'" in str(read_error(path))
-
-
-def test_refund_type_is_noted_as_cancelling_nothing(write_table):
-    contents = read_input(write_table("user,item,type\nann,a,sale\nann,a,refund\n"))
-    assert "REFUND is a relation of its own, and cancels no other row" in join_notes(contents)

@@ -7,7 +7,7 @@ import pytest
 import xlsxwriter
 from support.ingest import FORMATS, get_rows, read_error, read_input, save_table, write_file
 from whyldr import machine
-from whyldr.ingest.inference import profiles
+from whyldr.ingest.inference import columns
 from whyldr.ingest.readers import files
 
 
@@ -43,7 +43,7 @@ def test_json_with_a_new_key_on_each_line_is_refused(tmp_path):
 @pytest.mark.parametrize("suffix", [suffix for suffix in FORMATS if suffix != "xlsx"])
 def test_only_columns_that_are_read_count_towards_memory(tmp_path, suffix, monkeypatch):
     monkeypatch.setattr(machine, "memory", lambda: 8_000_000)
-    monkeypatch.setattr(profiles, "SAMPLE_SIZE", 100)
+    monkeypatch.setattr(columns, "SAMPLE_SIZE", 100)
     rows = [("user", "item", "comment"), *((f"u{number}", "a", "words " * 1_500) for number in range(1_000))]
     path = save_table(tmp_path / f"t.{suffix}", rows)
     assert len(get_rows(read_input(path))["INTERACTED"]) == 1_000

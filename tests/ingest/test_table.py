@@ -17,6 +17,7 @@ from support.ingest import (
     write_file,
     write_workbook,
 )
+from whyldr.events.graph_builder import build_graph
 
 HEADER = ["user", "item", "tag", "weight", "time"]
 BODY = [
@@ -105,7 +106,7 @@ def test_spellings_of_a_tag_are_one_tag(table):
 
 def test_an_ambiguous_header_names_the_option_that_settles_it(table):
     path = table("user,artist,track\nann,Björk,Jóga\n")
-    assert "the item could be 'artist' or 'track'. Choose with --item COLUMN" in str(read_error(path))
+    assert "the item could be 'artist' or 'track'." in str(read_error(path))
     assert get_rows(read_input(path, roles={"item": "Track"})) == {"INTERACTED": [("ann", "Jóga")]}
 
 
@@ -131,7 +132,7 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(table, content, loc
     message = str(read_error(path))
     assert f"t.csv, {location}:" in message
     assert f"`{next(iter(settings))}" in message
-    assert "--set KEY=VALUE" in message
+    assert "\nwhyldr load " in message
     assert get_rows(read_input(path, **settings)) == {"INTERACTED": [row]}
 
 
@@ -174,7 +175,7 @@ def test_every_month_is_read_by_name(table, form):
 
 def test_only_a_repeated_id_with_another_name_is_noted(table):
     assert "repeat an id" not in join_notes(read_input(table("user,item,title\nann,1,Heat\nbob,1,Heat\n")))
-    assert "repeat an id" in join_notes(read_input(table("user,item,title\nann,1,Heat\nbob,1,Up\n")))
+    assert "repeat an id" in join_notes(read_input(table("user,item,title\nann,1,Heat\nbob,1,Up\n"), name="title"))
 
 
 def test_one_plain_date_settles_the_order_for_its_column(table):
@@ -197,7 +198,7 @@ def test_a_row_with_no_weight_or_time_is_kept(table):
     ("content", "line", "cause"),
     [
         ("", None, "the file is empty"),
-        ("user,item\n", None, "no row has both a user"),
+        ("user,item\n", None, "no row is left to load"),
         ("who,what\nann,a\n", 1, "no header says which column is the user"),
         ("user,item,item\nann,a,b\n", 1, "more than one column 'item'"),
         ('user,item\n"a\nb",c\nann\n', 4, "expected 2 fields, found 1"),
@@ -294,3 +295,9 @@ def test_a_table_joins_the_types_that_the_store_recommends(table):
     assert contents.schema.target == (*stored.target, "User-[RATED]-Artist")
     assert contents.edges[0][0].phrase == "rated"
     assert read_input(table("user,item,rating\nbob,Björk,4\n"), stored=contents.schema).schema == contents.schema
+
+
+def test_a_tag_is_named_as_first_written(table):
+    contents = read_input(table("user,item,tag\nann,a, Straße\nbob,a,STRASSE\nbob,a,jazz\n"))
+    names = build_graph(contents).nodes["Tag"].names
+    assert [names[0], names[1]] == ["jazz", "Straße"]

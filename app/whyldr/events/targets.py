@@ -41,18 +41,37 @@ def list_event_relations(schema: Schema) -> list[Relation]:
     ]
 
 
-def select_target(relations: Collection[Relation]) -> list[Relation]:
-    """Ratings and the strongest type of event. It is empty where an unknown name may be a stronger one."""
-    meanings = {relation: get_event_meaning(relation) for relation in relations if not relation.rating}
-    positive = {relation: meaning for relation, meaning in meanings.items() if meaning.strength}
-    max_strength = max((meaning.strength for meaning in positive.values()), default=0)
-    strongest = [relation for relation, meaning in positive.items() if meaning.strength == max_strength]
-    is_certain = (
-        len(positive) == 1
-        or all(meaning.type for meaning in positive.values())
-        or any(meaning.type in (EventType.LIKED, EventType.BOUGHT) for meaning in positive.values())
+def find_relations(relations: Collection[Relation], name: str) -> list[Relation]:
+    """Those of that name in any letter case, or else of its meaning."""
+    meaning = classify_event_name(name)
+    return (
+        [relation for relation in relations if relation.type == name]
+        or [relation for relation in relations if relation.type.casefold() == name.casefold()]
+        or [relation for relation in relations if meaning.type and get_event_meaning(relation) == meaning]
     )
-    return [relation for relation in relations if relation.rating or (is_certain and relation in strongest)]
+
+
+def select_target(relations: Collection[Relation]) -> list[Relation]:
+    """Ratings, and the strongest type of event unless an unknown name may be a stronger one."""
+    rated = [relation for relation in relations if relation.rating]
+    meanings = {
+        relation: meaning
+        for relation in relations
+        if not relation.rating and (meaning := get_event_meaning(relation)).strength
+    }
+    # Beside clicks or plays, a view may be an impression.
+    ranks = {relation: (meaning.strength, meaning.action != "view") for relation, meaning in meanings.items()}
+    types = {meaning.type for meaning in meanings.values()}
+    is_certain = types & {EventType.LIKED, EventType.BOUGHT} or (not rated and (len(ranks) == 1 or None not in types))
+    return rated + [relation for relation in ranks if is_certain and ranks[relation] == max(ranks.values())]
+
+
+def propose_target(relations: Collection[Relation]) -> list[Relation]:
+    """For a draft, which is read before it is loaded: where none is surely the strongest, all but views and clicks."""
+    positive = [relation for relation in relations if get_event_meaning(relation).strength]
+    strongest = select_target([relation for relation in positive if not relation.rating])
+    chosen = [relation for relation in positive if relation.rating or relation in strongest or not strongest]
+    return [relation for relation in chosen if get_event_meaning(relation).action not in ("view", "click")] or chosen
 
 
 def list_dislikes(relations: Iterable[Relation]) -> tuple[str, ...]:
@@ -67,11 +86,7 @@ def resolve_event_type(schema: Schema, name: str) -> tuple[Schema, Relation]:
     A new purchase joins the target, and a new dislike the dislikes. Raises InvalidError.
     """
     relations, meaning = list_event_relations(schema), classify_event_name(name)
-    matches = (
-        [relation for relation in relations if relation.type == name]
-        or [relation for relation in relations if relation.type.casefold() == name.casefold()]
-        or [relation for relation in relations if meaning.type and get_event_meaning(relation) == meaning]
-    )
+    matches = find_relations(relations, name)
     if len(matches) == 1:
         return schema, matches[0]
     if matches or not meaning.action:
@@ -85,7 +100,7 @@ def resolve_event_type(schema: Schema, name: str) -> tuple[Schema, Relation]:
     target = parser.get_target(schema)
     relation = Relation(usual_name, target.start, target.end, timed=True)
     if relation.name in (known.name for known in relations):  # a dataset file gave that name another meaning
-        return resolve_event_type(schema, usual_name)
+        return schema, schema.relation(relation.name)
     relation = replace(relation, phrase=get_usual_phrase(relation))
     paths = (format_path(relation),) * (meaning.type == EventType.BOUGHT)
     return replace(
@@ -108,9 +123,11 @@ def describe_target_problem(schema: Schema) -> str | None:
     if not (shown := list_shown_relations(schema, schema.target)):
         return None
     problem = f"The target holds {shown[0].type}, so being shown an item counts as liking it."
-    others = [relation for relation in list_event_relations(schema) if get_event_meaning(relation).strength]
+    others = [
+        relation for relation in list_event_relations(schema) if relation not in parser.get_dislike_relations(schema)
+    ]
     paths = [path for path in schema.target if not list_shown_relations(schema, [path])]
-    if not (paths := paths or list(map(format_path, select_target(others) or others))):
+    if not (paths := paths or list(map(format_path, propose_target(others)))):
         return f"{problem} Load clicks or purchases, and name their relation with `whyldr target RELATION`."
     return f"{problem} To correct it, run: whyldr target {shlex.join(paths)}"
 
@@ -134,5 +151,5 @@ def check_target(schema: Schema, stored_target: Collection[str] = ()) -> None:
     for relation in list_shown_relations(schema, [path for path in schema.target if path not in stored_target]):
         raise InvalidError(
             f"{relation.name} holds what was only shown, so it cannot be in `target`. "
-            "Name another relation, or give this one another meaning with `event_types`."
+            "Name another relation, or give this one another meaning with `event_types` or `event_type`."
         )

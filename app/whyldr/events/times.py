@@ -93,6 +93,7 @@ def _parse_uniform(texts: pl.Series) -> pl.Series | None:
         first = texts.drop_nulls().head(1)
         readings = (_parse_format(texts, format) for format in _TYPED_FORMATS if _parse_format(first, format).count())
         return next((seconds for seconds in readings if seconds.count() == count), None)
+    texts = texts.str.strip_suffix(".0")
     # Ten digits are also a Unix time, which is the better reading once that time has come.
     if texts.str.contains(_COMPACT_TIME).all() and not numbers.is_between(10**9, time.time()).any():
         padding = pl.lit("00000101000000").str.slice(pl.lit(texts).str.len_bytes())

@@ -10,9 +10,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFl
 
 from whyldr.errors import InvalidError
 from whyldr.events.ratings import DEFAULT_BOUNDS, build_default_scale
+from whyldr.events.targets import check_target, list_dislikes, list_event_relations
 from whyldr.ingest.errors import FileSettingError
 from whyldr.metapath import parser
 from whyldr.schema.conditions import Condition, parse_conditions
+from whyldr.schema.event_types import EventType, classify_event_name, normalize_type_name
 from whyldr.schema.schema import AnnotationKind, NodeType, RatingScale, Relation, Schema
 
 
@@ -57,6 +59,20 @@ def _parse_conditions(texts: Any) -> list[Condition]:
     return [condition for text in texts for condition in parse_conditions(str(text))]
 
 
+def _check_meaning(name: str) -> str:
+    if not classify_event_name(name).type:
+        raise ValueError(f"{name!r} is no type of event. Choose from {', '.join(EventType)}, or a name such as unlike")
+    return name
+
+
+def _parse_event_types(value: Any) -> Any:
+    """For one table, the text is NAME:MEANING,NAME:MEANING."""
+    if isinstance(value, str):
+        value = dict(pair.rpartition(":")[::2] for pair in value.split(",") if pair)
+    return {normalize_type_name(str(name)): value[name] for name in value} if isinstance(value, dict) else value
+
+
+Meaning = Annotated[str, AfterValidator(_check_meaning)]
 Ids = Annotated[IdColumn, BeforeValidator(_parse_id_column)]
 Text = Annotated[str, Field(min_length=1)]
 _AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -89,9 +105,14 @@ class Ratings(Section, frozen=True):
     like_threshold: FiniteFloat | None = None
     dislike_threshold: FiniteFloat | None = None
 
+    @property
+    def has_types(self) -> bool:
+        """Whether the rows give a relation for each type of event."""
+        return False
+
     @model_validator(mode="after")
     def _check_rating_keys(self) -> Self:
-        if self.rating and self.weight:
+        if self.rating and self.weight and not self.has_types:
             raise ValueError("give `rating` or `weight`, not both")
         for key in ("scale", "like_threshold", "dislike_threshold"):
             if getattr(self, key) is not None and not self.rating:
@@ -126,12 +147,14 @@ class Layout(Section, frozen=True):
     delimiter: Annotated[str, Field(pattern=r"^[^\r\n\x00]+$")] | None = None
     quoting: bool | Literal["mysql", "backslash"] = True
     columns: Texts = ()
+    baskets: bool = False
     sheet: str | None = None
     split: dict[str, Text] = {}
     decimal: Literal[".", ","] | None = None
     time_format: Text | None = None
     where: Annotated[tuple[Condition, ...], BeforeValidator(_parse_conditions)] = ()
     missing: Texts | None = None
+    check_ids: bool = True
     extract: dict[Text, Extraction] = {}
 
     def get_source_column(self, name: str) -> str:
@@ -169,19 +192,28 @@ class Join(Layout, frozen=True):
 class Edges(Ratings, Layout, frozen=True):
     relation: str = ""
     relation_column: Text | None = None
+    flags: Texts = ()
+    event_types: Annotated[dict[Text, Meaning], BeforeValidator(_parse_event_types)] = {}
     source: Ids = Field(alias="from")
     target: Ids = Field(alias="to")
     time: Texts = ()
     basket_id: Text | None = None
+    guest_id: Text | None = None
     status: Texts = ()
     join: Join | None = None
     symmetric: bool | None = None
     phrase: Text | None = None
 
+    @property
+    def has_types(self) -> bool:
+        return bool(self.relation_column or self.flags)
+
     @model_validator(mode="after")
     def _check_relation_keys(self) -> Self:
-        if bool(self.relation) == bool(self.relation_column):
-            raise ValueError("give either `relation` or `relation_column`")
+        if (self.relation and self.relation_column) or not (self.relation or self.has_types):
+            raise ValueError("give either `relation` or `relation_column`, or `flags`")
+        if not self.has_types and self.event_types.keys() - {normalize_type_name(self.relation)}:
+            raise ValueError(f"with no `relation_column` or `flags`, `event_types` can name only {self.relation}")
         return self
 
 
@@ -216,11 +248,13 @@ class Link(Ratings, frozen=True):
     symmetric: bool = False
     time: Text = "time"
     phrase: str = ""
+    event_type: Meaning | None = None
 
     def build_relation(self, stored: Schema) -> Relation:
         weight = self.rating or self.weight or "weight"
         relation = Relation(self.type, self.source, self.target, self.symmetric, weight, self.time, self.phrase)
-        known = next((each.rating for each in stored.relations if each.name == relation.name), None)
+        relation = replace(relation, meaning=self.event_type or "")
+        known = next((other.rating for other in stored.relations if other.name == relation.name), None)
         return replace(relation, rating=self.build_scale(known, DEFAULT_BOUNDS)) if self.rating else relation
 
 
@@ -267,9 +301,10 @@ def validate_section[Keys: Section](section: type[Keys], data: dict[str, Any], p
 def build_relation(edges: Edges, known: Sequence[Relation]) -> Relation:
     """A later file need not repeat a relation's phrase, or that it is symmetric."""
     relation = Relation(edges.relation, edges.source.label, edges.target.label)
-    relation = next((each for each in known if each.name == relation.name), relation)
+    relation = next((other for other in known if other.name == relation.name), relation)
+    meaning = edges.event_types.get(normalize_type_name(edges.relation), relation.meaning)
     symmetric = relation.symmetric if edges.symmetric is None else edges.symmetric
-    return replace(relation, symmetric=symmetric, phrase=edges.phrase or relation.phrase)
+    return replace(relation, symmetric=symmetric, phrase=edges.phrase or relation.phrase, meaning=meaning)
 
 
 def build_schema(dataset: Dataset, stored: Schema) -> Schema:
@@ -308,7 +343,11 @@ def build_schema(dataset: Dataset, stored: Schema) -> Schema:
     endpoint_labels = [label for relation in relations for label in (relation.source, relation.target)]
     endpoint_labels += [table.id.label for table in dataset.nodes]
     relations += links + [relation for kind in kinds for relation in kind.relations()]
-    for label in [*tags, *endpoint_labels, *(end for each in relations for end in (each.source, each.target))]:
+    for label in [
+        *tags,
+        *endpoint_labels,
+        *(end for relation in relations for end in (relation.source, relation.target)),
+    ]:
         if label not in declarations:
             raise InvalidError(f"{label} is not under [types]. Add it, or choose from {', '.join(declarations)}.")
     if misused_labels := {kind.label for kind in kinds + stored.annotations}.intersection(endpoint_labels):
@@ -324,10 +363,15 @@ def build_schema(dataset: Dataset, stored: Schema) -> Schema:
         raise SchemaConflictError(str(error), **error.details) from None
     if written_labels:
         schema.require_writable(*written_labels)
-    parser.get_target(schema)
-    parser.get_seen(schema)
-    if both := parser.get_dislike_relations(schema) & {route[0].relation for route in parser.get_target(schema).routes}:
-        raise InvalidError(f"{min(each.name for each in both)} cannot be in both `target` and `dislikes`.")
+    if recommend.dislikes is None:
+        targets = {route[0].relation for route in parser.get_target(schema).routes}
+        new = [
+            relation
+            for relation in list_event_relations(schema)
+            if stored.is_new_relation(relation) and relation not in targets
+        ]
+        schema = replace(schema, dislikes=tuple(dict.fromkeys(schema.dislikes + list_dislikes(new))))
+    check_target(schema, stored.target)
     return schema
 
 

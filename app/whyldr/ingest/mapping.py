@@ -10,6 +10,8 @@ import polars as pl
 from whyldr.errors import InvalidError
 from whyldr.events.contents import Contents
 from whyldr.events.merging import merge_events
+from whyldr.events.targets import describe_target_problem
+from whyldr.events.times import MIN_PLAUSIBLE_SECONDS
 from whyldr.graph.events import MAX_WEIGHT
 from whyldr.ingest.dataset import (
     Annotations,
@@ -22,14 +24,15 @@ from whyldr.ingest.dataset import (
     build_schema,
 )
 from whyldr.ingest.errors import FileError, FrameName
-from whyldr.ingest.event_types import expand_event_types, parse_relation_types
+from whyldr.ingest.event_types import Part, describe_types, expand_event_types, split_by_type
 from whyldr.ingest.joins import join_sheets
 from whyldr.ingest.readers.tables import Sheet, Table, normalize_header, open_sheet, read_table
 from whyldr.ingest.values import conversion as values
 from whyldr.ingest.values import ids
 from whyldr.ingest.values.ratings import parse_ratings
-from whyldr.ingest.values.statuses import is_void_status, skip_void_rows
+from whyldr.ingest.values.statuses import skip_void_rows
 from whyldr.metapath import parser
+from whyldr.schema.event_types import EventType, get_event_meaning
 from whyldr.schema.schema import NodeType, Relation, Schema
 
 
@@ -38,6 +41,11 @@ def read_contents(
 ) -> Contents:
     """`path` is where `dataset` came from. `sheets` stand in for the files that they are named after."""
     return _DatasetReader(path, directory, sheets, stored).read(dataset)
+
+
+def build_empty_error(path: Path, notes: list[str]) -> FileError:
+    causes = " ".join(note.removeprefix(f"{path.name}: ") for note in notes)
+    return FileError(path, None, f"no row is left to load: {causes}")
 
 
 class _DatasetReader:
@@ -52,7 +60,14 @@ class _DatasetReader:
 
     def read(self, dataset: Dataset) -> Contents:
         self.notes += [dataset.note] if dataset.note else []
-        expanded = expand_event_types(dataset, self.stored, self._read_event_types)
+        edge_tables = {index: edges for index, edges in enumerate(dataset.edges) if self._is_present(edges)}
+        # The schema depends on the rows of these.
+        tables = {index: self._read_edge_table(edges) for index, edges in edge_tables.items() if edges.has_types}
+        parts = {index: split_by_type(tables[index], edge_tables[index], self.stored) for index in tables}
+        if parts and not (any(parts.values()) or dataset.recommend.target or self.stored.target):
+            raise build_empty_error(self.path, self.notes)
+        has_types = any(edges.has_types for edges in dataset.edges)
+        expanded = expand_event_types(dataset, parts, self.stored, self.path) if has_types else dataset
         try:
             self.schema = build_schema(expanded, self.stored)
         except InvalidError as error:
@@ -63,12 +78,13 @@ class _DatasetReader:
         nodes = [(table.id.label, self._read_nodes(table)) for table in dataset.nodes if self._is_present(table)]
         edge_frames, annotation_frames = defaultdict(list), defaultdict(list)
         relation_columns: dict[str, list[str]] = {}
-        for edges in filter(self._is_present, dataset.edges):
-            for name, rows in (frames := self._read_edges(edges)).items():
-                edge_frames[name].append(rows)
-            if edges.relation_column:
-                column = Relation(normalize_header(edges.relation_column), edges.source.label, edges.target.label)
-                relation_columns.setdefault(column.name, []).extend(frames)
+        for index, edges in edge_tables.items():
+            frames = self._read_edges(edges, tables.pop(index, None) or self._read_edge_table(edges), parts.get(index))
+            for relation, rows in frames:
+                edge_frames[relation.name].append(rows)
+            for header in filter(None, [edges.relation_column, "flags" * bool(edges.flags)]):
+                column = Relation(normalize_header(header), edges.source.label, edges.target.label)
+                relation_columns.setdefault(column.name, []).extend(relation.name for relation, _ in frames)
         for annotations in filter(self._is_present, dataset.annotations):
             annotation_frames[annotations.label].append(self._read_annotations(annotations))
         events = [self._merge_edges(name, frames) for name, frames in edge_frames.items()]
@@ -78,6 +94,7 @@ class _DatasetReader:
             for kind in self.schema.annotations
         }
         self._note_former_targets()
+        self.notes += filter(None, [describe_target_problem(self.schema)])
         return Contents(
             replace(self.schema, relations=tuple(self.relations.values()), annotations=tuple(kinds.values())),
             nodes,
@@ -115,14 +132,20 @@ class _DatasetReader:
             basket, weight = (layout.basket_id, layout.weight) if isinstance(layout, Edges) else (None, None)
             order_columns = [basket] if basket else [required[0], *layout.time] if layout.time else []
             table = skip_void_rows(table, layout.status, order_columns, weight)
-        table = values.filter_rows(
-            table, f" for {layout.relation}" if isinstance(layout, Edges) and layout.relation else ""
-        )
+        purpose = f" for {layout.relation}" if isinstance(layout, Edges) and layout.relation else ""
+        table = values.filter_rows(table, purpose)
+        if isinstance(layout, Edges) and layout.guest_id:
+            table = ids.fill_guest_ids(table, layout.source.column, layout.guest_id)
         for column in required:
-            table = ids.clean_ids(table, column)
+            table = ids.clean_ids(table, column, purpose * self._is_attribute(layout))
         if table.rows.is_empty():
             self.notes.append(f"{layout.file}: no rows to load.")
         return table
+
+    def _is_attribute(self, part: Layout | Relation) -> bool:
+        """Whether it links items to what describes them, as to a brand. Its rows are then no events."""
+        source = part.source.label if isinstance(part, Edges) else part.source if isinstance(part, Relation) else None
+        return bool(source and self.schema.target) and source != parser.get_target(self.schema).start
 
     def _resolve_ids(self, table: Table, id_column: IdColumn) -> pl.Series:
         label, column = id_column
@@ -160,48 +183,53 @@ class _DatasetReader:
 
     def _read_edge_table(self, edges: Edges) -> Table:
         required = [edges.source.column, edges.target.column, *filter(None, [edges.relation_column])]
-        return self._read_table(
-            edges, required, edges.weight, edges.rating, edges.basket_id, *edges.time, *edges.status
-        )
+        optional = edges.weight, edges.rating, edges.basket_id, edges.guest_id, *edges.time, *edges.status, *edges.flags
+        return self._read_table(edges, required, *optional)
 
-    def _read_event_types(self, edges: Edges) -> pl.Series:
-        if not (edges.relation_column and self._is_present(edges)):
-            return pl.Series(dtype=pl.String)
-        return parse_relation_types(self._read_edge_table(edges), edges.relation_column)
-
-    def _read_edges(self, edges: Edges) -> dict[str, pl.DataFrame]:
-        """By relation name."""
-        table = self._read_edge_table(edges)
-        types = parse_relation_types(table, edges.relation_column) if edges.relation_column else None
+    def _read_edges(self, edges: Edges, table: Table, parts: list[Part] | None) -> list[tuple[Relation, pl.DataFrame]]:
+        """With no `parts`, all rows are of the table's `relation`."""
         columns = {"source": self._resolve_ids(table, edges.source), "target": self._resolve_ids(table, edges.target)}
-        type_names = [edges.relation] if types is None else types.unique().sort()
-        for name in filter(is_void_status, type_names if edges.relation_column else ()):
-            advice = "To take a purchase back, give the row the purchase's type and a weight below 0."
-            self.notes.append(f"{edges.file}: {name} is a relation of its own, and cancels no other row. {advice}")
-        names = {name: Relation(name, edges.source.label, edges.target.label).name for name in type_names}
-        rated = [name for name in names.values() if edges.rating or self.relations[name].rating]
-        if rated and (edges.basket_id or edges.relation_column):
-            raise FileError(table.path, None, f"{rated[0]} holds ratings: remove `basket_id` or `relation_column`.")
-        if column := edges.rating or edges.weight:
-            if rated:
-                relation = self.relations[rated[0]]
-                columns["weight"], scale = parse_ratings(table, column, edges, relation.rating)
-                self.relations[relation.name] = replace(relation, rating=scale)
-            else:
-                columns["weight"] = _parse_weights(table, column)
-            table.note_rows(columns["weight"].is_null(), f"rows kept without a {'rating' if rated else 'weight'}")
         if edges.time:
             columns["time"] = values.parse_times(table, edges.time)
+            if columns["time"].count() and (columns["time"].abs() < MIN_PLAUSIBLE_SECONDS).all():
+                self.notes.append(
+                    f"{edges.file}: {edges.time[0]!r} is read as seconds since 1970, so only its order is right."
+                )
         if edges.basket_id:
             columns["basket"] = table.rows[edges.basket_id]
         rows = pl.DataFrame(columns)
-        return {name: rows if types is None else rows.filter(types == key) for key, name in names.items()}
+        if parts is None:
+            return [self._add_weights(edges, table, rows)]
+        frames = [
+            self._add_weights(part, replace(table, rows=table.rows.filter(mask)), rows.filter(mask))
+            for part, mask in parts
+        ]
+        if types := describe_types({relation: len(rows) for relation, rows in frames}):
+            self.notes.append(f"{edges.file}: the types of event are {types}. `event_types` and `target` change them.")
+        return frames
+
+    def _add_weights(self, edges: Edges, table: Table, rows: pl.DataFrame) -> tuple[Relation, pl.DataFrame]:
+        relation = self.relations[Relation(edges.relation, edges.source.label, edges.target.label).name]
+        is_rated = bool(edges.rating or relation.rating)
+        if is_rated and edges.basket_id and not edges.has_types:
+            raise FileError(table.path, None, f"{relation.name} holds ratings: remove `basket_id`.")
+        rows = rows.drop("basket", strict=False) if is_rated else rows
+        if not (column := edges.rating or edges.weight):
+            return relation, rows
+        if is_rated:
+            weights, scale = parse_ratings(table, column, edges, relation.rating)
+            relation = self.relations[relation.name] = replace(relation, rating=scale)
+        else:
+            weights = _parse_weights(table, column, get_event_meaning(relation).type == EventType.TAKEN_BACK)
+        if weights.count() or not edges.has_types:
+            table.note_rows(weights.is_null(), f"rows kept without a {'rating' if is_rated else 'weight'}")
+        return relation, rows.insert_column(2, weights.alias("weight"))
 
     def _merge_edges(self, name: str, frames: list[pl.DataFrame]) -> tuple[Relation, pl.DataFrame]:
         rows, relation = pl.concat(frames, how="diagonal"), self.relations[name]
         relation = self.relations[name] = replace(relation, timed=relation.timed or _has_times(rows))
         events = merge_events(relation, rows)
-        if (repeat_count := len(rows) - len(events)) and not relation.symmetric:
+        if (repeat_count := len(rows) - len(events)) and not (relation.symmetric or self._is_attribute(relation)):
             rule = "with their weights summed" if "weight" in rows else "which counts once"
             cause = "replaced by a later rating" if relation.rating else f"merged into an earlier event, {rule}"
             self.notes.append(f"{relation.type}: rows {cause}: {repeat_count:,}.")
@@ -230,8 +258,9 @@ def _has_times(rows: pl.DataFrame) -> bool:
     return "time" in rows and rows["time"].count() > 0
 
 
-def _parse_weights(table: Table, column: str) -> pl.Series:
+def _parse_weights(table: Table, column: str, is_take_back: bool) -> pl.Series:
     weights = values.parse_amounts(table, column)
+    weights = weights.abs() if is_take_back else weights  # its type has the sign already
     cause = f"the weight {{}} in {column!r} is not between {-MAX_WEIGHT:g} and {MAX_WEIGHT:g}."
     table.reject_rows(weights.abs() > MAX_WEIGHT, cause, table.rows[column])
     table.note_rows(weights < 0, f"rows whose {column!r} is below 0, read as returns")

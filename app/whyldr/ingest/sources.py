@@ -102,8 +102,10 @@ def _locate_source(source: str, directory: Path | None) -> Path:
             paths, key=lambda path: directory is not None and _count_existing_tables(read_dataset(path), directory)
         )
     path = Path(source)
-    if path.is_dir() and not (path := path / "dataset.toml").exists():
-        raise InvalidError(f"There is no {path}. Draft one with: whyldr init {source}")
+    if (path / "dataset.toml").exists():
+        return path / "dataset.toml"
+    if path.is_dir() and not files.list_parts(path):
+        raise InvalidError(f"There is no {path / 'dataset.toml'}. Draft one with: whyldr init {source}")
     if not path.exists():
         advice = f"Give a table, a dataset.toml, or one of {', '.join(loaders)}."
         raise InvalidError(f"There is no file {path}. {advice}", choices=loaders)

@@ -21,6 +21,8 @@ _log = logging.getLogger("whyldr")
 def read_frame(
     frame: Any,
     *,
+    items: Any = None,
+    users: Any = None,
     user: str | None = None,
     item: str | None = None,
     tag: str | None = None,
@@ -31,10 +33,11 @@ def read_frame(
 ) -> Graph:
     """From a pandas or polars frame. A column that is not named is found as `whyldr load` finds it; "" leaves it out.
 
+    `items` and `users` are frames with a row for each: its id, name, properties, text and categories.
     `settings` are a table's other keys, such as `like_threshold` or `basket_id`. Raises InvalidError.
     """
     columns = {"user": user, "item": item, "tag": tag, "rating": rating, "weight": weight, "time": time}
-    return _build_graph(read_frame_contents(frame, **columns, **settings))
+    return _build_graph(read_frame_contents(frame, items=items, users=users, **columns, **settings))
 
 
 def read_dataset(

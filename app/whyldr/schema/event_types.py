@@ -1,12 +1,13 @@
 """What an event means, from the whole words of its name. Tables, HTTP writes and existing graphs all use this."""
 
 import re
+import unicodedata
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
 from whyldr.schema.schema import Relation, Schema
-from whyldr.schema.vocabulary import ROLE_WORDS, split_words
+from whyldr.schema.vocabulary import ROLE_WORDS, has_words, split_words
 
 
 class EventType(StrEnum):
@@ -38,7 +39,7 @@ _ACTIONS = {
         r"( (completed?|placed|paid|success))?|checkout completed?",
     ),
     "like": (EventType.LIKED, r"like[sd]?|loved?|(thumbs? ?)?up( ?voted?)?|positive"),
-    "favorite": (EventType.LIKED, r"fav|favou?rite[sd]?|star(red)?"),
+    "favorite": (EventType.LIKED, r"favs?|favou?rite[sd]?|star(red)?"),
     "follow": (EventType.LIKED, r"follow(s|ed)?|subscribed?"),
     "cart": (EventType.CARTED, r"(addto)?cart(s|ed)?|basket|bag"),
     "wishlist": (EventType.CARTED, r"(wish|watch) ?list(ed)?|saved?|bookmark(ed)?"),
@@ -55,24 +56,31 @@ _ACTIONS = {
     ),
     "click": (EventType.VIEWED, r".*\b(click(s|ed|out)?|select(ed)?)\b.*"),
     "view": (EventType.VIEWED, r".*\b(page)?view(s|ed)?\b.*|pv|visit(ed)?|read|open(ed)?|browsed?"),
-    "play": (EventType.VIEWED, r"(play|watch|listen|stream)(s|ed)?"),
+    "play": (EventType.VIEWED, r"(play|watch|listen|stream)(s|ed|es)?"),
 }
-_FILLER_WORDS = {"is", "has", "was", "did", "add", "added", "to", "from", "user", "event", *ROLE_WORDS["item"]} - {
+_FILLER_WORDS = {*["is", "has", "was", "did", "add", "added", "to", "from", "user", "event"], *ROLE_WORDS["item"]} - {
     "bookmark",
     "place",
 }
-_REMOVAL = r"\b(remov(ed?|al)|deleted?|cancel(l?ed)?|undo|refund(ed)?|return(ed)?|chargeback|taken back)\b|^un ?"
+_REFUND = "(refund|return)(s|ed)?|chargeback"
+_REMOVAL = rf"\b(remov(ed?|al)|deleted?|cancel(l?ed)?|undo|{_REFUND}|taken back)\b|^un ?"
+
+
+def normalize_type_name(text: str) -> str:
+    """`Add to cart` is ADD_TO_CART."""
+    return re.sub(r"\W+", "_", re.sub(r"(?<=\w)[.!]+$", "", unicodedata.normalize("NFKC", text).strip()).upper())
 
 
 @lru_cache(maxsize=1024)
 def classify_event_name(name: str) -> EventMeaning:
     """`Add to cart` is carted. `order_failed` and `recorder_used` have no certain meaning."""
-    text = " ".join(word for word in split_words(name) if word not in _FILLER_WORDS)
+    words = split_words(name) + ["cart"] * has_words(name, "^product (added|removed)$")
+    text = " ".join(word for word in words if word not in _FILLER_WORDS)
     remainder = " ".join(re.sub(_REMOVAL, "", text).split())
     if re.search(r"\b(no|not|non)\b(?! interested)", text):
         return EventMeaning(None)
     if text and not remainder:
-        is_refund = re.fullmatch("(refund|return)(ed)?|chargeback", text)
+        is_refund = re.fullmatch(_REFUND, text)
         action = "purchase" if is_refund else "" if text == "taken back" else None
         return EventMeaning(None) if action is None else EventMeaning(EventType.TAKEN_BACK, action)
     for action, (event_type, pattern) in _ACTIONS.items():

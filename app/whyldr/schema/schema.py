@@ -180,6 +180,10 @@ class Schema:
     def is_annotation_relation(self, relation: Relation) -> bool:
         return not self.annotation_labels.isdisjoint((relation.source, relation.target))
 
+    def is_new_relation(self, relation: Relation) -> bool:
+        """Whether the schema lacks it, or gives it another meaning."""
+        return not any((known.name, known.meaning) == (relation.name, relation.meaning) for known in self.relations)
+
     def has_relation_type(self, relation_type: str) -> bool:
         return any(relation.type == relation_type for relation in self.relations)
 

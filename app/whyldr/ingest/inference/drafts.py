@@ -1,255 +1,193 @@
 """A commented dataset file, drafted from the headers and values of a directory's tables."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from string import ascii_lowercase
 from typing import Any
 
-import polars as pl
-
 from whyldr.errors import InvalidError
-from whyldr.ingest.dataset import Layout, Ratings
-from whyldr.ingest.event_types import format_path, parse_relation_types, select_strongest
-from whyldr.ingest.inference import headers
-from whyldr.ingest.inference.profiles import Profile
-from whyldr.ingest.inference.roles import find_name_column, infer_roles
-from whyldr.ingest.inference.table_links import SourceTable, check_table, find_unlinked, join_tables
+from whyldr.events.ratings import build_default_scale, infer_bounds
+from whyldr.events.targets import format_path, propose_target, select_target
+from whyldr.ingest.dataset import Edges, Layout, build_relation
+from whyldr.ingest.event_types import split_by_type
+from whyldr.ingest.inference import catalogues, proposals
+from whyldr.ingest.inference.columns import KNOWN_HEADERS, classify_header
+from whyldr.ingest.inference.roles import EDGE_ROLES, Inference, infer_roles
+from whyldr.ingest.inference.table_links import SourceTable, join_tables, list_unlinked
 from whyldr.ingest.inference.toml_text import format_comment, format_entry
-from whyldr.ingest.readers.files import SUFFIXES, get_suffix
-from whyldr.ingest.readers.tables import Sheet, normalize_header, open_sheet
-from whyldr.ingest.values import conversion as values
-from whyldr.ingest.values.ratings import infer_bounds
-from whyldr.schema.vocabulary import is_dislike
+from whyldr.ingest.readers import files
+from whyldr.ingest.readers.tables import open_sheet, read_table
+from whyldr.ingest.values import conversion, ids
+from whyldr.schema.event_types import normalize_type_name
+from whyldr.schema.schema import Relation, Schema
+from whyldr.schema.vocabulary import has_words
 
 _OPENING = """\
 # Drafted from the tables: read it through, then run `whyldr load dataset.toml --dry-run`.
 # Files are relative to this one. "Label:column" names a type and the column that holds its ids.
 # A table may also set encoding, delimiter, quoting, columns, sheet, decimal, time_format, split and where.
 # Give [[edges]] a phrase, such as "listened to", and explanations will use it."""
-_MIN_DISTINCT_SHARE = 0.8  # of the ids in a table of nodes that has no names
-_PHRASES = {"RATED": "rated"}
+_MIN_DISTINCT_SHARE = 0.8  # of the ids in a table of nodes
 
 
 @dataclass
-class _DraftBuilder:
+class _Draft:
     blocks: list[str] = field(default_factory=list)
-    labels: dict[str, None] = field(default_factory=dict)
-    annotated: list[str] = field(default_factory=list)  # the types that have annotations
-    # Each way from a user to a type: the type, the path, and its key under [recommend], if it has one.
-    links: list[tuple[str, str, str]] = field(default_factory=list)
+    tables: catalogues.Tables = field(default_factory=dict)
+    relations: list[Relation] = field(default_factory=list)  # from users, which may be predicted
+    annotations: dict[str, str] = field(default_factory=dict)  # by the label of their items
 
     @contextmanager
-    def catch_refusal(self) -> Iterator[None]:
+    def catch_refusal(self, path: Path) -> Iterator[None]:
         try:
             yield
         except InvalidError as error:
-            self.blocks.append(format_comment(f"Left out {error}"))
+            location = "" if "file" in error.details else f"{path.name}: "
+            self.blocks.append(format_comment(f"Left out {location}{error}"))
 
-    def add_edges(self, table: SourceTable, source: str, target: str, comment: str, keys: dict[str, Any]) -> None:
-        relation, labels = keys.get("relation", ""), table.labels
-        ends = {"from": f"{labels[source]}:{source}", "to": f"{labels[target]}:{target}"}
+    def add_section(self, section: str, table: SourceTable, keys: dict[str, Any], *comments: str) -> None:
         join = table.join and table.join.model_dump(exclude_defaults=True)
-        head = {"join": join, "relation": relation, "phrase": _PHRASES.get(relation)}
-        self.add_section("edges", table.sheet, comment, head | ends | {"split": _draft_split(table, target)} | keys)
-        self.labels |= dict.fromkeys([labels[source], labels[target]])
-
-    def add_section(self, section: str, sheet: Sheet, comment: str, keys: dict[str, Any]) -> None:
-        entries = {"file": sheet.path.name} | keys
-        lines = [format_entry(key, value) for key, value in entries.items() if value or type(value) is float]
-        self.blocks.append("\n".join([*map(format_comment, comment.split("\n")), f"[[{section}]]", *lines]))
+        keys = {"file": table.sheet.path.name, "join": join} | keys
+        self.tables.setdefault(section, []).append(keys)
+        keys = {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in keys.items()}
+        lines = [format_entry(key, value) for key, value in keys.items() if value or type(value) is float]
+        self.blocks.append(
+            "\n".join([*map(format_comment, "\n".join(comments).splitlines()), f"[[{section}]]", *lines])
+        )
 
 
 def draft(directory: Path) -> str:
     """The text of a dataset.toml that belongs in the directory."""
-    paths = [path for path in sorted(directory.glob("[!.~]*")) if path.is_file() and get_suffix(path) in SUFFIXES]
-    if not paths:
-        raise InvalidError(f"There are no tables in {directory}. Their names end in {', '.join(SUFFIXES)}.")
-    builder = _DraftBuilder()
-    tables = []
-    for path in paths:
-        with builder.catch_refusal():
-            table = SourceTable(open_sheet(path, Layout(file=path.name), ["id", *headers.KNOWN_HEADERS]))
-            check_table(table)
-            tables.append(table)
-    with builder.catch_refusal():
+    result, tables = _Draft(), []
+    for path in sorted(directory.glob("[!.~]*")):
+        with result.catch_refusal(path):
+            if files.get_suffix(path) in files.SUFFIXES:
+                table = SourceTable(open_sheet(path, Layout(file=path.name), ["id", *KNOWN_HEADERS]))
+                if not table.labels and not table.id_column:
+                    raise InvalidError(f"none of {', '.join(map(repr, table.sheet.names))[:200]} is a usual header.")
+                for name in table.labels:  # so that a table with a bad id is left out before others depend on it
+                    table.read_ids(name)
+                tables.append(table)
+    if not tables and not result.blocks:
+        raise InvalidError(f"There are no tables in {directory}. Their names end in {', '.join(files.SUFFIXES)}.")
+    with result.catch_refusal(directory):
         tables = join_tables(tables)
-    unlinked = find_unlinked(tables)
+    unlinked = list_unlinked(tables)
     for table in tables:
-        with builder.catch_refusal():
-            if table in unlinked or not table.labels:
-                cause = unlinked.get(table, "neither its name nor its ids say which type its `id` has.")
-                raise InvalidError(f"{table.sheet.path.name}: {cause}")
-            _add_table(builder, table)
-    ends = Counter(label for label, _, _ in builder.links if label != "Tag")
-    item = max(
-        ends,
-        key=lambda label: (label != "User", headers.classify_header(label).role == "item", ends[label]),
-        default="",
-    )
-    target, dislikes = (
-        list(dict.fromkeys(path for label, path, key in builder.links if (label, key) == (item, expected_key)))
-        for expected_key in ("target", "dislikes")
-    )
-    types = [
-        format_entry(label, letter)
-        for label, letter in assign_letters(
-            builder.labels, {item: "R", "User": "U", "Tag": "T", "Annotation": "A"}
-        ).items()
-        if label != "Annotation"
-    ]
+        with result.catch_refusal(table.sheet.path):
+            if not table.labels:
+                raise InvalidError("neither its name nor its ids say which type its `id` has.")
+            if table in unlinked:
+                raise InvalidError(
+                    f"no id in {' or '.join(map(repr, table.labels))} occurs in a table that is linked to the users."
+                )
+            _add_table(result, table)
+    ends = Counter([*(relation.target for relation in result.relations), *result.annotations])
+    ranks = {label: (label != "Tag", label != "User", classify_header(label).role == "item") for label in ends}
+    item = max(ends, key=lambda label: (*ranks[label], ends[label]), default="")
+    relations = [relation for relation in result.relations if relation.target == item]
+    target = list(map(format_path, propose_target(relations)))
+    target += [f"User-{result.annotations[item]}-{item}"] if item in result.annotations else []
+    labels = [*catalogues.list_labels(result.tables), *result.annotations.values()]
+    letters = catalogues.assign_letters(labels, {item or "Item": "R", "User": "U", "Tag": "T", "Annotation": "A"})
+    types = [format_entry(label, letter) for label, letter in letters.items() if label != "Annotation"]
     advice = "" if target else ': name a path from users to items, as "User-[BOUGHT]-Product"'
     recommend_lines = [
-        format_entry("target", target, f"what is predicted{advice}"),
+        "[recommend]",
+        format_entry("target", list(dict.fromkeys(target)), f"what is predicted{advice}"),
         "# " + format_entry("seen", target, "what is never recommended; the target by default"),
-        "# " * (not dislikes) + format_entry("dislikes", dislikes, "relations that count against an item"),
     ]
-    head = [
-        "\n".join(["[types]  # each label, and its letter in metapaths", *types]),
-        "\n".join(["[recommend]", *recommend_lines]),
-    ]
-    return "\n\n".join([_OPENING, *head, *builder.blocks]) + "\n"
+    head = ["\n".join(["[types]  # each label, and its letter in metapaths", *types]), "\n".join(recommend_lines)]
+    return "\n\n".join([_OPENING, *head, *result.blocks]) + "\n"
 
 
-def _add_table(builder: _DraftBuilder, table: SourceTable) -> None:
+def _add_table(result: _Draft, table: SourceTable) -> None:
     first, *others = table.labels
-    user, item, tag = map(table.find_column, ("user", "item", "tag"))
-    if table.has_interactions or table.join:
-        is_catalogue = False
-    elif others:  # a user's only link may be what there is to recommend
-        is_named_after_key = headers.classify_column(table.stem).role == "user"
-        is_catalogue = table.is_key(first) and (first != user or is_named_after_key)
-    else:
-        is_catalogue = True
-    if is_catalogue:
-        _add_nodes(builder, table)
-    elif user and item and tag and not table.join and "tag" in infer_roles(table.profiles, {}).columns:
-        _add_annotations(builder, table, user, item, tag)
+    user, item = table.find_column("user"), table.find_column("item")
+    # A user's only link may be what there is to recommend.
+    is_catalogue = not others or (table.is_key(first) and (first != user or classify_header(table.stem).role == "user"))
+    if is_catalogue and not (table.has_interactions or table.join):
+        _add_catalogue(result, table)
     elif others:
         source = user or (table.join and item) or first
         target = item if item and item != source else next(name for name in table.labels if name != source)
-        _add_events(builder, table, source, target)
+        _add_events(result, table, source, target)
     else:
-        raise InvalidError(f"{table.sheet.path.name}: only {first!r} holds ids, so its rows link nothing.")
+        raise InvalidError(f"only {first!r} holds ids, so its rows link nothing.")
 
 
-def _add_nodes(builder: _DraftBuilder, table: SourceTable) -> None:
-    (key, label), *_ = table.labels.items()
-    columns = [each for name, each in table.profiles.items() if name not in table.labels]
-    name_words = r"^(name|title|(display|full|company|\w+ display) name)$"
-    names = [
-        find_name_column(columns, table.profiles[key]),
-        *(each for each in columns if headers.has_words(each.name, name_words)),
-    ]
-    # A description is the name only where nothing else is.
-    name = min(filter(None, names), key=lambda each: normalize_header(each.name) == "description", default=None)
+def _add_catalogue(result: _Draft, table: SourceTable) -> None:
+    (key, label), *links = table.labels.items()
+    columns = [column for name, column in table.columns.items() if name != key]
+    tables = catalogues.describe_catalogue(table.columns[key], label, columns, dict(links))
     node_ids = table.read_ids(key)
-    if not name and node_ids.n_unique() < _MIN_DISTINCT_SHARE * len(node_ids):
-        raise InvalidError(f"{table.sheet.path.name}: {key!r} repeats, and no other column holds ids to link it to.")
-    columns = [each for each in columns if each is not name and each.name not in ("id", "name")]
-    for column in columns:
-        if column.dtype == pl.List or (column.numbers is None and column.detect_separator()):
-            table.labels[column.name] = "".join(map(str.capitalize, headers.split_words(column.name))) or "Value"
-    properties = {
-        each.name: _infer_type(each) for each in columns if each.name not in table.labels and len(each.distinct)
-    }
-    keys = {"id": f"{label}:{key}", "name": name and name.name, "properties": properties}
-    builder.add_section("nodes", table.sheet, 'A property is "text", "number", "boolean" or "date".', keys)
-    builder.labels[label] = None
-    for other in list(table.labels)[1:]:
-        builder.add_edges(
-            table, key, other, f"Each {label}'s {other}.", {"relation": f"HAS_{table.labels[other].upper()}"}
-        )
+    if node_ids.n_unique() < _MIN_DISTINCT_SHARE * len(node_ids) and not tables["nodes"][0]["name"]:
+        raise InvalidError(f"{key!r} repeats, and no other column holds ids to link it to.")
+    comments = ['A property is "text", "number", "boolean" or "date".']
+    # A marketplace may give each order a new customer id, and the person another.
+    for column in columns if label == "User" else ():
+        if column.header.role == "user" and column.header.ending == "id" and not table.is_key(column.name):
+            keys = {"id": f"User:{column.name}", "alias": key}
+            entries = ", ".join(format_entry(*entry) for entry in keys.items())
+            comments.append(f"Several {key!r} share a {column.name!r}. If that is the person, the keys are: {entries}")
+            if has_words(column.name, r"\b(unique|canonical|master)\b"):
+                tables["nodes"][0]["properties"].pop(column.name)
+                tables["nodes"][0] |= keys
+    for section, sections in tables.items():
+        for keys in sections:
+            result.add_section(section, table, keys, *comments * bool(keys.get("properties") or keys.get("alias")))
 
 
-def _infer_type(column: Profile) -> str:
-    """The type that every value of the column has, so that the draft loads."""
-    texts = column.read_all_distinct()
-    if texts.str.contains(r"^0\d+$").any() or headers.has_words(column.name, r"(id|code|zip|phone|isbn\d*)$"):
-        return "text"
-    parsers = {"number": values.parse_numbers, "boolean": values.parse_booleans}
-    if column.numbers is None or (column.times is not None and headers.has_words(column.name, r"date|time|\b(ts|at)$")):
-        parsers = {"date": lambda table, name: values.parse_dates(table, [name])} | parsers
-    return next(
-        (kind for kind, parse in parsers.items() if column.parse_texts(parse, texts, strict=True) is not None), "text"
-    )
-
-
-def _infer_keys(builder: _DraftBuilder, table: SourceTable, ends: dict[str, str]) -> tuple[dict[str, Any], str]:
-    """The other columns by role, and comments on those that are left out. It adds the items' display names."""
-    inference = infer_roles(table.profiles, {role: [name] if name else [] for role, name in ends.items()})
-    comments = [
-        f"Set {' or '.join(format_entry(role, name) for role, name in readings)}: each fits, so none is set."
-        for readings in inference.ambiguities
-    ]
-    if names := inference.possible_weights:
+def _add_events(result: _Draft, table: SourceTable, source: str, target: str) -> None:
+    labels, is_from_user = table.labels, table.labels[source] == "User"
+    omitted = ["attributes", *(() if is_from_user else {*EDGE_ROLES, "tag", "name"} - {"weight", "time"})]
+    inference = infer_roles(table.columns, {"user": [source], "item": [target]} | dict.fromkeys(omitted, ()))
+    names = proposals.ask_for_amounts(inference)
+    comments = [f"Not set, as {question.text}" for question in inference.questions]
+    for role in (role for question in inference.questions for role in question.options):
+        inference.roles.pop(role, None)
+    if names:
         comments.append(f"Every row counts alike. A likely `weight` is {' or '.join(map(repr, names))}.")
-    keys = {role: names if names[1:] else names[0] for role, names in inference.columns.items() if role not in ends}
-    if (name := keys.pop("name", None)) and table.has_interactions and not table.join:
-        node_keys = {"id": f"{table.labels[ends['item']]}:{ends['item']}", "name": name}
-        builder.add_section("nodes", table.sheet, "Display names.", node_keys)
-    return keys, "".join(f"\n{comment}" for comment in comments)
-
-
-def _add_annotations(builder: _DraftBuilder, table: SourceTable, user: str, item: str, tag: str) -> None:
-    item_label = table.labels[item]
-    label = "Annotation" if item_label == [*builder.annotated, item_label][0] else f"{item_label}Annotation"
-    roles, _ = _infer_keys(builder, table, {"user": user, "item": item, "tag": tag})
-    keys = {
-        "user": f"User:{user}",
-        "resource": f"{item_label}:{item}",
-        "tag": f"Tag:{tag}",
-        "split": _draft_split(table, tag),
-        "time": roles.get("time"),
-        "status": roles.get("status"),
-        "label": label != "Annotation" and label,
-    }
-    builder.add_section("annotations", table.sheet, "Rows with the same user and resource form one annotation.", keys)
-    builder.labels |= dict.fromkeys(["User", item_label, "Tag", label])
-    builder.annotated.append(item_label)
-    builder.links.append((item_label, f"User-{label}-{item_label}", "target"))
-    if roles.keys() & {"rating", "weight"}:
-        _add_events(builder, table, user, item)
-
-
-def _add_events(builder: _DraftBuilder, table: SourceTable, source: str, target: str) -> None:
-    labels = table.labels
-    is_from_user = labels[source] == "User"
-    omitted = ["tag"] if is_from_user else ["tag", "status", "relation_column", "rating", "basket_id"]
-    keys, advice = _infer_keys(builder, table, {"user": source, "item": target} | dict.fromkeys(omitted, ""))
-    is_symmetric = labels[source] == labels[target] and headers.classify_header(target).word == "friend"
-    relation = re.sub(r"\W+", "_", table.stem.upper()) or "LINKED"
-    comment = "Each row is an event. A weight below 0 is a return."
-    types = target_types = [relation]
-    if column := keys.get("relation_column"):
-        row_counts = Counter(
-            dict(parse_relation_types(table.read_column(column), column).drop_nulls().value_counts().rows())
+    users, items = f"{labels[source]}:{source}", f"{labels[target]}:{target}"
+    if "name" in inference.roles and table.has_interactions and not table.join:
+        result.add_section("nodes", table, {"id": items, "name": inference.roles["name"]}, "Display names.")
+    if "tag" in inference.roles and not table.join:
+        label = f"{labels[target]}Annotation" if result.annotations else "Annotation"
+        label = result.annotations.setdefault(labels[target], label)
+        keys: dict[str, Any] = {"user": users, "resource": items, "tag": f"Tag:{inference.roles['tag'][0]}"}
+        keys |= {"label": label != "Annotation" and label, "split": _detect_split(inference, "tag")}
+        keys |= {role: inference.roles.get(role) for role in ("time", "status")}
+        result.add_section("annotations", table, keys, "Rows with the same user and resource form one annotation.")
+        if not inference.roles.keys() & {"rating", "weight"}:
+            return
+    is_symmetric = labels[source] == labels[target] and classify_header(target).word == "friend"
+    for keys in inference.list_edge_keys(normalize_type_name(table.stem) or "LINKED"):
+        keys = {"from": users, "to": items, "split": _detect_split(inference, "item"), "symmetric": is_symmetric} | keys
+        relations = _list_relations(table, keys) if is_from_user else []
+        for scale in filter(None, (relation.rating for relation in relations)):
+            keys |= {"like_threshold": scale.like_threshold, "dislike_threshold": scale.dislike_threshold}
+            keys |= {"phrase": "rated"} if "relation" in keys else {}
+        if "relation" not in keys:
+            relations = select_target(relations)  # with none, the load lists the types and their counts
+            comments += ['To say what a name or code means, set event_types = { NAME = "bought" }.']
+        result.relations += relations
+        result.add_section(
+            "edges", table, keys, "Each row is an event, or a rating of which the latest holds.", *comments
         )
-        relation, types, target_types = "", sorted(row_counts), select_strongest(row_counts)
-        comment = f"Relations: {', '.join(types)}."
-    elif column := keys.get("rating"):
-        scale = Ratings().build_scale(None, infer_bounds(values.parse_amounts(table.read_column(column), column)))
-        keys |= {"like_threshold": scale.like_threshold, "dislike_threshold": scale.dislike_threshold}
-        relation, comment = "RATED", "The latest rating of a pair holds."
-        types = target_types = [relation]
-    builder.add_edges(table, source, target, comment + advice, keys | {"relation": relation, "symmetric": is_symmetric})
-    for name in types if is_from_user else ():
-        path = format_path("User", name, labels[target])
-        key = "dislikes" if is_dislike(name) else "target" if name in target_types else ""
-        builder.links.append((labels[target], path.replace("->", "-") if is_symmetric else path, key))
 
 
-def _draft_split(table: SourceTable, name: str) -> dict[str, str]:
-    return {name: separator} if (separator := table.profiles[name].detect_separator()) else {}
+def _list_relations(table: SourceTable, keys: dict[str, Any]) -> list[Relation]:
+    edges = Edges.model_validate({"file": table.sheet.path.name} | keys)
+    names = [edges.target.column, *filter(None, [edges.relation_column, edges.rating]), *edges.flags]
+    rows = ids.clean_ids(read_table(table.sheet, edges, names, []), edges.target.column)
+    rows = ids.clean_ids(rows, edges.relation_column) if edges.relation_column else rows
+    scale = build_default_scale(*infer_bounds(conversion.parse_amounts(rows, edges.rating))) if edges.rating else None
+    parts = [part.edges for part in split_by_type(rows, edges, Schema((), ()))] if edges.has_types else [edges]
+    return [replace(build_relation(part, ()), rating=scale if part.rating else None) for part in parts]
 
 
-def assign_letters(labels: Collection[str], taken: dict[str, str]) -> dict[str, str]:
-    letters = dict(taken)
-    for label in labels:
-        characters = (re.sub("[^A-Za-z]", "", label) + ascii_lowercase * len(labels)).capitalize()
-        unused = (characters[:size] for size in range(1, len(characters)) if characters[:size] not in letters.values())
-        letters.setdefault(label, next(unused))
-    return {label: letter for label, letter in letters.items() if label in labels}
+def _detect_split(inference: Inference, role: str) -> dict[str, str]:
+    column = inference.columns[inference.roles[role][0]]
+    return {column.name: separator} if (separator := column.detect_separator()) else {}

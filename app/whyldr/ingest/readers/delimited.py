@@ -43,13 +43,26 @@ def read_delimited(path: Path, layout: Layout, score_header: HeaderScorer) -> Gr
     for batch_lines, rows in _parse_batches(path, chain([first_block], blocks), batch_row_count, delimiter, dialect):
         lines.append(batch_lines)
         widths.append(rows.str.count_matches("\0", literal=True) + 1)
+        if layout.baskets:
+            files.check_content(path, int(widths.sum()))
+            spill.append_batch(_build_baskets(path, batch_lines, rows))
+            continue
         column_count = column_count or max(len(layout.columns), *widths.head(HEAD_ROWS))
         files.check_shape(path, len(lines), column_count)
         files.check_content(path, cell_count=len(rows) * column_count)
         # One cell more than the first rows have takes whatever a longer row has left over.
         cells = rows.str.splitn("\0", column_count + 1).struct.unnest()
         spill.append_batch(cells.with_columns(cells[:, -1].str.strip_chars("\0")))
+    if layout.baskets:
+        return Grid(path, lines, spill.scan_rows(), ["user", "items", "basket_id"], spill=spill)
     return Grid(path, lines, spill.scan_rows(), widths=widths, delimiter=delimiter, note=note, spill=spill)
+
+
+def _build_baskets(path: Path, lines: pl.Series, rows: pl.Series) -> pl.DataFrame:
+    """Each line is a basket of a user of its own, named after the file so that another file adds to it."""
+    basket_ids, item = f"{path.name.partition('.')[0]}-" + lines.cast(pl.String), pl.element().str.strip_chars()
+    items = rows.str.split("\0").list.eval(item.filter(item != ""))
+    return pl.DataFrame({"user": basket_ids, "items": items, "basket_id": basket_ids})
 
 
 def _read_line_blocks(path: Path, layout: Layout) -> Iterator[str]:
@@ -77,8 +90,10 @@ def _list_delimiters(layout: Layout, head: list[str]) -> Sequence[str]:
     if all("::" in line for line in lines):
         return ["::"]
     # Spaces are a delimiter only between bare numbers and words, never within a column of names.
-    if all(re.fullmatch(r"[\w.:-]+( [\w.:-]+)+ ?", line) for line in lines) and (
-        layout.columns or re.search(r"\d ?$", lines[-1])
+    if (
+        all(re.fullmatch(r"[\w.:-]+( [\w.:-]+)* ?", line) for line in lines)
+        and any(" " in line for line in lines)
+        and (layout.columns or re.search(r"\d ?$", lines[-1]))
     ):
         return [" "]
     return DELIMITERS
@@ -105,11 +120,12 @@ def _parse_batches(
         try:
             texts.extend(map("\0".join, islice(reader, batch_row_count)))  # keeps the rows before an error
         except csv.Error:
-            advice = "If quotes are plain text, set `quoting = false`."
+            advice, quoting = "If quotes are plain text, set `quoting = false`.", "false"
             if has_escaped_quotes and "escapechar" not in dialect:
-                advice = 'If a backslash escapes a quote, set `quoting = "backslash"`.'
+                advice, quoting = 'If a backslash escapes a quote, set `quoting = "backslash"`.', "backslash"
             line = first_line + sum(text.count("\n") + 1 for text in texts)
-            raise FileSettingError(path, line, f"a quote is not closed at the end of its field. {advice}") from None
+            cause = f"a quote is not closed at the end of its field. {advice}"
+            raise FileSettingError(path, line, cause, quoting=quoting) from None
         if not texts:
             return
         rows = pl.Series(texts, dtype=pl.String)

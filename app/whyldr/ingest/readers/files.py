@@ -3,10 +3,14 @@
 import codecs
 import gzip
 import io
+import re
 import resource
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
@@ -28,22 +32,61 @@ _BYTES_PER_ROW, _BYTES_PER_CELL, _BYTES_PER_TEXT_BYTE = 60, 24, 2
 
 
 def get_suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """That of the table inside a gzip or zip file, and `.parquet` for a directory of parts."""
+    if isinstance(path, FrameName):
+        return ""
+    name = _find_zip_member(path) if path.suffix.lower() == ".zip" else path.name
+    return ".parquet" if list_parts(path) else Path(name.lower().removesuffix(".gz")).suffix
 
 
 def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    return path.suffix.lower() in (".gz", ".zip")
+
+
+def list_parts(path: Path) -> list[Path]:
+    """The files of a directory that is one Parquet table, as Spark writes it. Empty for anything else."""
+    parts = sorted(path.glob("**/[!._]*.parquet")) if path.is_dir() else []
+    parts = [part for part in parts if not any(name[0] in "._" for name in part.relative_to(path).parts)]
+    is_one_table = all(
+        all("=" in name for name in part.relative_to(path).parts[:-1])
+        and (path.suffix == ".parquet" or part.parent != path or re.match(r"part\b|(part|data)_\d|\d", part.name))
+        for part in parts
+    )
+    return parts if is_one_table else []
+
+
+def get_size(path: Path) -> int:
+    return sum(part.stat().st_size for part in list_parts(path) or [path])
+
+
+def _find_zip_member(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/|$)", name)]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise FileError(path, None, f"cannot read {path}: {error}.") from None
+    tables = [name for name in names if name.lower().endswith(SUFFIXES)] or names
+    if len(tables) != 1:
+        cause = f"this holds {len(tables)} tables, not one. Unpack it, and run `whyldr init` on its directory."
+        raise FileError(path, None, cause)
+    return tables[0]
 
 
 def read_byte_chunks(path: Path) -> Iterator[bytes]:
-    """A gzip bomb is refused after its first part."""
+    """A file that unpacks past the limit is refused after its first part."""
     try:
-        with path.open("rb") as raw_file, gzip.open(raw_file) if is_compressed(path) else raw_file as file:
+        with ExitStack() as stack:
+            file: Any = (raw_file := stack.enter_context(path.open("rb")))
+            if path.suffix.lower() == ".zip":
+                file = stack.enter_context(stack.enter_context(zipfile.ZipFile(file)).open(_find_zip_member(path)))
+            elif is_compressed(path):
+                file = stack.enter_context(gzip.open(file))
             while chunk := file.read(CHUNK_BYTES):
                 if file is not raw_file:
                     check_bytes(path, file.tell(), raw_file.tell())
                 yield chunk
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+    # RuntimeError is for an encrypted zip, or an unknown method of compression.
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise FileError(path, None, f"cannot read {path}: {cause}.") from None
 
@@ -64,12 +107,14 @@ def read_text_chunks(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         for text in webencodings.iter_decode(read_byte_chunks(path), codec, errors="strict")[0]:
             if (nul := text.find("\0")) >= 0:
                 cause = f"there is a NUL, which is not text. {advice}"
-                raise FileSettingError(path, line + text.count("\n", 0, nul), cause)
+                options = {"encoding": "utf-16-le" if nul else "utf-16-be"} if line == 1 and nul < 2 else {}
+                raise FileSettingError(path, line + text.count("\n", 0, nul), cause, **options)
             line += text.count("\n")
             yield text
     except UnicodeDecodeError as error:
         line += len(error.object[: error.start + 1].splitlines()) - 1
-        raise FileSettingError(path, line, f"this is not {error.encoding} text. {advice}") from None
+        options = {"encoding": "windows-1252"} if encoding == "utf-8" else {}
+        raise FileSettingError(path, line, f"this is not {error.encoding} text. {advice}", **options) from None
 
 
 def check_bytes(path: Path, byte_count: int, compressed_byte_count: int) -> None:
@@ -91,7 +136,7 @@ def check_expansion(path: Path, cell_count: int, text_bytes: int = 0) -> None:
         (cell_count, EXPANSION_EXEMPT_CELLS, "cells"),
         (text_bytes, EXPANSION_EXEMPT_TEXT_BYTES, "bytes of text"),
     ):
-        if count > exempt_count and not isinstance(path, FrameName) and count > MAX_EXPANSION * path.stat().st_size:
+        if count > exempt_count and not isinstance(path, FrameName) and count > MAX_EXPANSION * get_size(path):
             cause = f"this expands to {count:,} {unit}, past the limit of {MAX_EXPANSION} for each byte of the file."
             raise FileError(path, None, cause)
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from whyldr.ingest.dataset import Layout
+from whyldr.ingest.dataset import Edges, Layout
 from whyldr.ingest.errors import FileError, FileSettingError, FrameName, format_position
 from whyldr.ingest.readers import files
 from whyldr.ingest.readers.delimited import read_delimited
@@ -24,6 +25,7 @@ from whyldr.schema.schema import normalize_text
 
 LINE = "\0line"  # no header can hold a NUL
 LIST_SEPARATORS = "|;,"
+FORMAT_KEYS = ("encoding", "delimiter", "quoting", "columns", "baskets", "sheet")
 _TYPE_SUFFIX = re.compile(r"(?i)(?<=.):((token|float)(_seq)?|int|long|double|string|boolean|date(time)?)$")
 _DECODE_ERRORS = (
     pl.exceptions.PolarsError,
@@ -117,13 +119,13 @@ def build_sheet(grid: Grid, names: list[str], start: int = 0) -> Sheet:
 
 def check_format_keys(path: Path, layout: Layout) -> None:
     """Refuses a key that has no effect on the file's format."""
-    suffix, text_keys = files.get_suffix(path), {"encoding", "delimiter", "quoting", "columns"}
+    suffix, text_keys = files.get_suffix(path), set(FORMAT_KEYS) - {"sheet"}
     keys_by_suffix = dict.fromkeys(files.WORKBOOKS, ("sheet", "columns")) | dict.fromkeys(
         files.JSON_LINES, ("encoding",)
     )
     is_typed = isinstance(path, FrameName) or suffix == ".parquet"
     valid_keys = set(() if is_typed else keys_by_suffix.get(suffix, text_keys))
-    if keys := layout.model_fields_set & {"sheet", *text_keys} - valid_keys:
+    if keys := layout.model_fields_set & set(FORMAT_KEYS) - valid_keys:
         raise FileError(path, None, f"`{min(keys)}` has no effect on this format. Remove it.")
 
 
@@ -158,13 +160,17 @@ def read_table(sheet: Sheet, layout: Layout, columns: Sequence[str], notes: list
     rows.columns = [LINE, *indices]
     raw_table = Table(path, layout, rows, notes, grid.delimiter)
     if grid.elements is None:
-        table = _select_body(raw_table, grid, names, start)
+        table = raw_table if grid.names else _select_body(raw_table, grid, names, start)
     else:
         is_own_row = _mark_own_rows(grid.elements, [names[index] for index in indices.values()])
         table = replace(raw_table, rows=raw_table.rows.filter(is_own_row))
-    cells = {name: normalize_numbers(table.rows[name]) for name in indices}
-    integer_columns = [name for name in cells if cells[name].dtype.is_integer()]
-    cells = {name: _cast_to_text(table, column, name) for name, column in cells.items()}
+    integer_columns = [name for name in indices if _normalize_type(table.rows[name]).dtype.is_integer()]
+    cells = {}
+    for name in indices:
+        try:
+            cells[name] = convert_to_text(table.rows[name])
+        except TypeError as error:
+            raise FileError(path, None, f"the column {name!r} holds {error}, which is not text or numbers.") from None
     table = replace(table, rows=table.rows.select(LINE, **cells), integer_columns=integer_columns)
     if start or layout.columns:
         is_header = pl.all_horizontal(table.rows[name] == names[index] for name, index in indices.items())
@@ -217,8 +223,15 @@ def _select_body(table: Table, grid: Grid, names: list[str], start: int) -> Tabl
     return replace(table, rows=table.rows[start:] if body[start:].all() else table.rows.filter(body))
 
 
-def normalize_numbers(cells: pl.Series) -> pl.Series:
+def _normalize_type(cells: pl.Series) -> pl.Series:
     """pandas holds whole numbers with gaps as floats, and a gap as NaN. Databases export them as decimals."""
+    if isinstance(cells.dtype, pl.BaseExtension):
+        return _normalize_type(cells.ext.storage())
+    if isinstance(inner := getattr(cells.dtype, "inner", cells.dtype), pl.Datetime):
+        naive = pl.Datetime(inner.time_unit)  # in UTC, since polars cannot format a zone such as +05:30
+        return cells.to_physical().cast(pl.List(naive) if cells.dtype == pl.List else naive)
+    if cells.dtype == pl.Binary and (cells.bin.size() == 16).all():  # a UUID
+        return cells.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
     if cells.dtype.is_decimal():
         texts = cells.cast(pl.String)
         return texts if texts.str.contains(r"\.\d*[1-9]").any() else texts.str.replace(r"\.0*$", "")
@@ -230,21 +243,29 @@ def normalize_numbers(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Int64) if ((cells % 1 == 0) & (cells.abs() <= 2**53)).all() else cells
 
 
-def _cast_to_text(table: Table, cells: pl.Series, name: str) -> pl.Series:
-    try:
-        if isinstance(cells.dtype, pl.List):
-            return cells.cast(pl.List(pl.String))
-        if not cells.dtype.is_nested() and cells.dtype != pl.Object:
-            return cells.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        pass
-    raise FileError(table.path, None, f"the column {name!r} holds {cells.dtype}, which is not text or numbers.")
+def convert_to_text(cells: pl.Series) -> pl.Series:
+    """Text, or lists of text. Raises TypeError for any other type."""
+    if not (
+        cells.dtype == pl.Object
+        or isinstance(cells.dtype, pl.Duration)
+        or (cells.dtype.is_nested() and cells.dtype != pl.List)
+    ):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return _normalize_type(cells).cast(pl.List(pl.String) if cells.dtype == pl.List else pl.String)
+    raise TypeError(cells.dtype)
 
 
 def _explode_lists(table: Table, sequence_columns: Collection[str]) -> Table:
     """A row for each value of a list, or of a column that is split."""
-    _check_exploded_size(table)
     rows = table.rows
+    files.check_content(
+        table.path,
+        cell_count=sum(
+            int(rows[name].str.count_matches(mark, literal=True).sum())
+            for name, mark in table.layout.split.items()
+            if rows[name].dtype == pl.String
+        ),
+    )
     for name, separator in table.layout.split.items():
         if rows[name].dtype == pl.String:
             texts, padding = rows[name], None
@@ -253,8 +274,10 @@ def _explode_lists(table: Table, sequence_columns: Collection[str]) -> Table:
             elif name not in sequence_columns:
                 _check_separator(table, name, separator)
             rows = rows.with_columns(texts.str.split(separator).list.eval(pl.element().str.strip_chars(padding)))
-    for name in (name for name, dtype in rows.schema.items() if dtype == pl.List):
-        rows = rows.explode(name, empty_as_null=True, keep_nulls=True)
+    if groups := _group_lists(table := replace(table, rows=rows)):
+        _check_exploded_size(table, groups)
+    for names in groups:
+        rows = rows.with_columns(rows[name].fill_null([]) for name in names).explode(names, empty_as_null=True)
     for name in (name for name, dtype in rows.schema.items() if dtype == pl.String):
         if not (is_filled := rows[name].str.contains(r"\S")).all():
             rows = rows.with_columns(rows[name].set(~is_filled.fill_null(False), None))
@@ -272,18 +295,30 @@ def _check_separator(table: Table, column: str, separator: str) -> None:
     table.notes.append(f"{table.path.name}: {cause}")
 
 
-def _check_exploded_size(table: Table) -> None:
-    """A row with several lists becomes one row for each combination of their values."""
-    columns = [column for column in table.rows if column.name != LINE]
-    lengths = {column.name: column.list.len() for column in columns if column.dtype == pl.List}
-    for name, separator in table.layout.split.items():
-        if name not in lengths:
-            lengths[name] = table.rows[name].str.count_matches(separator, literal=True) + 1
-    if not lengths:
-        return
+def _group_lists(table: Table) -> list[list[str]]:
+    """Lists of one length in every row are read position by position. So must the lists of an event's values be."""
+    lengths = {column.name: column.list.len().fill_null(0) for column in table.rows if column.dtype == pl.List}
+    groups: dict[str, list[str]] = {}
+    for name in lengths:
+        groups.setdefault(
+            next((first for first in groups if (lengths[first] == lengths[name]).all()), name), []
+        ).append(name)
+    if isinstance(edges := table.layout, Edges) and (items := lengths.get(edges.target.column)) is not None:
+        for name in lengths.keys() & {edges.weight, edges.rating, edges.relation_column, *edges.time, *edges.flags}:
+            table.reject_rows(
+                lengths[name] != items, f"the lists in {name!r} and {edges.target.column!r} differ in length."
+            )
+    return list(groups.values())
+
+
+def _check_exploded_size(table: Table, groups: list[list[str]]) -> None:
+    """A row becomes one row for each combination of a position in each group of lists."""
     # As floats, since the product can overflow any integer.
-    lengths = {name: length.cast(pl.Float64).fill_null(1).clip(1) for name, length in lengths.items()}
-    row_counts = reduce(operator.mul, lengths.values()).clip(upper_bound=1e18)
+    lengths = {
+        name: table.rows[name].list.len().cast(pl.Float64).fill_null(1).clip(1) for names in groups for name in names
+    }
+    row_counts = reduce(operator.mul, (lengths[names[0]] for names in groups)).clip(upper_bound=1e18)
+    columns = table.rows.get_columns()[1:]
     text_bytes = sum(
         float((row_counts / lengths.get(column.name, 1) * count_text_bytes(column)).sum()) for column in columns
     )

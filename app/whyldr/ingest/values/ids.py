@@ -1,5 +1,6 @@
 """What exports and spreadsheets do to a column of ids: placeholders, a trailing `.0`, and rounding."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -19,6 +20,8 @@ _PLACEHOLDER = (
 # Each of these can be a real name, so it is a placeholder only among ids that are not words.
 _POSSIBLE_PLACEHOLDER = r"(?i)^(n/?a|nan|null|none|nil|undefined|unknown|guest|anonymous|\\N|[-?]|-1(\.0)?)$"
 _NUMBER_OR_CODE = r"^\d+([.,]\d+)?$|^\S+@\S+$|\d.*\d.*\d"
+_WHOLE_FLOAT = r"^-?\d+[.,]0$"
+_SPREADSHEET_DIGITS = 15
 
 
 def find_placeholders(texts: pl.Series) -> list[str]:
@@ -34,23 +37,37 @@ def find_placeholders(texts: pl.Series) -> list[str]:
     return sorted(placeholders)
 
 
-def clean_ids(table: Table, column: str) -> Table:
+def _list_missing_ids(table: Table, column: str) -> Sequence[str]:
+    return find_placeholders(table.rows[column]) if table.layout.missing is None else table.layout.missing
+
+
+def fill_guest_ids(table: Table, column: str, guest_column: str) -> Table:
+    """A row with no id in `column` gets that of `guest_column`. A number gets a prefix, as a user may have it too."""
+    guests, user_ids = table.rows[guest_column], table.rows[column]
+    is_guest = user_ids.is_in(_list_missing_ids(table, column)).fill_null(True)
+    is_guest &= ~guests.is_in(_list_missing_ids(table, guest_column)).fill_null(True)
+    table.note_rows(is_guest, f"rows with no {column!r}, whose {guest_column!r} stands for their user")
+    if not is_guest.any():
+        return table
+    # A placeholder shows only among ids that are not words, so it is removed before the guests are added.
+    user_ids = user_ids.set(user_ids.is_in(_list_missing_ids(table, column)).fill_null(False), None)
+    user_ids = user_ids.str.strip_suffix(".0") if user_ids.str.contains(_WHOLE_FLOAT).all() else user_ids
+    filled = guests.str.replace(r"^(\d+)(\.0)?$", "guest-$1").zip_with(is_guest, user_ids).alias(column)
+    integer_columns = [name for name in table.integer_columns if name != column]
+    return replace(table, rows=table.rows.with_columns(filled), integer_columns=integer_columns)
+
+
+def clean_ids(table: Table, column: str, purpose: str = "") -> Table:
     """Without the rows that have no id in `column`."""
-    table = table.skip_rows(table.rows[column].is_null(), f"rows with nothing in {column!r}")
-    missing = table.layout.missing
-    for text in find_placeholders(table.rows[column]) if missing is None else missing:
+    table = table.skip_rows(table.rows[column].is_null(), f"rows{purpose} with nothing in {column!r}")
+    for text in _list_missing_ids(table, column):
         description = f"rows whose {column!r} is {text!r}, which is no id (`missing` lists such values)"
         table = table.skip_rows(table.rows[column] == text, description)
     texts = table.rows[column]
-    is_rounded = texts.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
-    if get_suffix(table.path) in WORKBOOKS and (is_long := texts.str.contains(r"^[1-9]\d{15,}$")).any():
-        # The reader gives a numeric cell as the digits of its float, which text cells match only by chance.
-        long_ids = texts.filter(is_long).unique()
-        if all(int(text) > 2**53 and _is_float_text(text) for text in long_ids):
-            is_rounded |= is_long
-    cause = f"the id {{}} in {column!r} was saved as a rounded number. Export the column again, as text."
-    table.reject_rows(is_rounded, cause, texts)
-    if len(texts) and all(part.str.contains(r"^-?\d+[.,]0$").all() for part in (texts.head(1), texts)):
+    if table.layout.check_ids:
+        cause = f"the id {{}} in {column!r} was saved as a rounded number. Export the column again, as text."
+        table.reject_rows(_mark_rounded(table, texts), f"{cause} If the ids are right, set `check_ids = false`.", texts)
+    if len(texts) and all(part.str.contains(_WHOLE_FLOAT).all() for part in (texts.head(1), texts)):
         table.notes.append(f"{table.path.name}: removed the '.0' that ends every id in {column!r}.")
         return replace(table, rows=table.rows.with_columns(texts.str.head(-2)))
     return table
@@ -77,5 +94,17 @@ def parse_ids(table: Table, column: str, node: NodeType) -> pl.Series:
     return texts
 
 
-def _is_float_text(digits: str) -> bool:
-    return int(digits) in (int(float(digits)), int(Decimal(repr(float(digits)))))
+def _mark_rounded(table: Table, texts: pl.Series) -> pl.Series:
+    """Ids with an exponent, and long ones that all have only the digits that a spreadsheet or a float keeps."""
+    is_long = texts.str.contains(rf"^[1-9]\d{{{_SPREADSHEET_DIGITS},30}}(\.0)?$")
+    long_ids = texts.filter(is_long).unique()
+    # Each zero, and each id that is a float, could be chance. A workbook's reader gives the digits of a float.
+    tails = long_ids.str.strip_suffix(".0").str.slice(_SPREADSHEET_DIGITS)
+    are_cut = tails.str.contains("^0+$").all() and tails.str.len_bytes().sum() >= 4
+    may_be_floats = len(long_ids) >= 5 or get_suffix(table.path) in WORKBOOKS or long_ids.str.ends_with(".0").any()
+    are_floats = may_be_floats and all(_is_rounded_float(int(text.removesuffix(".0"))) for text in long_ids)
+    return texts.str.contains(r"^\d([.,]\d+)?[eE]\+\d\d$") | (is_long & bool(are_cut or are_floats))
+
+
+def _is_rounded_float(number: int) -> bool:
+    return number >= 2**53 and number in (int(float(number)), int(Decimal(repr(float(number)))))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from whyldr.errors import InvalidError
-from whyldr.events.ratings import UNRATED, infer_bounds
+from whyldr.events.ratings import MIN_COVERED_SHARE, UNRATED, infer_bounds
 from whyldr.ingest.dataset import Edges
 from whyldr.ingest.errors import FileSettingError
 from whyldr.ingest.readers.tables import Table
@@ -29,7 +29,10 @@ def parse_ratings(table: Table, column: str, edges: Edges, known: RatingScale | 
         ratings = ratings.set(is_zero, None)
     bounds = f"{scale.minimum:g} to {scale.maximum:g}"
     cause = f"the rating {{}} in {column!r} is outside the scale of {bounds}. Correct it, or set `scale`."
-    table.reject_rows(~ratings.is_between(scale.minimum, scale.maximum), cause, table.rows[column], FileSettingError)
+    is_outside, full_range = ~ratings.is_between(scale.minimum, scale.maximum), f"{ratings.min()!s},{ratings.max()!s}"
+    # A few such ratings are mistakes, and many are another scale.
+    options = {"scale": full_range} if is_outside.sum() > (1 - MIN_COVERED_SHARE) * ratings.count() else {}
+    table.reject_rows(is_outside, cause, table.rows[column], FileSettingError, **options)
     table.notes.append(
         f"{table.path.name}: {column!r} has a `scale` of {bounds}, a `like_threshold` of {scale.like_threshold:g} "
         f"and a `dislike_threshold` of {scale.dislike_threshold:g}."

@@ -9,17 +9,20 @@ from whyldr.ingest.readers.tables import LINE, Table
 from whyldr.ingest.values import conversion as values
 from whyldr.schema.vocabulary import has_words
 
-VOID_WORDS = r"\b(refund(ed)?|void(ed)?|cancel(l?ed|lation)?|return(ed)?|failed|declined|rejected|chargeback)\b"
-VALID_WORDS = r"\b(paid|completed?|fulfilled|delivered|shipped)\b"
+_VOID_WORDS = (
+    r"(refund(ed)?|void(ed)?|cancel(l?ed|lation)?|return(ed)?|failed|declined|rejected|chargeback|unavailable)"
+)
+# A whole header, as `is_returned` or `cancelled_at`, but not `is_return_customer`.
+VOID_FLAG = rf"^((is|was|order|item|line) )*(?!unavailable){_VOID_WORDS}( (at|on|date|time|flag))?$"
 
 
 def is_void_status(text: str) -> bool:
-    return has_words(text, VOID_WORDS) and not has_words(text, r"\b(partial(ly)?|not?|non)\b")
+    return has_words(text, rf"\b{_VOID_WORDS}\b") and not has_words(text, r"\b(partial(ly)?|not?|non)\b")
 
 
 def _is_flag(column: str) -> bool:
     """As `is_returned` or `cancelled_at`, where any value but false makes a row void."""
-    return has_words(column, VOID_WORDS) and not has_words(column, r"\b(status|state)\b")
+    return has_words(column, rf"\b{_VOID_WORDS}\b") and not has_words(column, r"\b(status|state)\b")
 
 
 def skip_void_rows(table: Table, columns: Sequence[str], order_columns: Sequence[str], weight: str | None) -> Table:

@@ -7,10 +7,15 @@ import polars as pl
 
 from whyldr.errors import InvalidError
 from whyldr.ingest.dataset import Layout
-from whyldr.ingest.inference.headers import classify_header
+from whyldr.ingest.inference.columns import KNOWN_HEADERS, Header
 from whyldr.ingest.readers import files, grids, tables
 
 GENERIC_HEADERS = ("id", "ids", "email", "emailaddress")
+
+
+def _classify_header(cell: str) -> Header:
+    key = tables.normalize_header(cell)
+    return KNOWN_HEADERS.get(key, Header("", key))
 
 
 def read_user_ids(path: Path, is_known: Callable[[str], bool]) -> list[str]:
@@ -20,7 +25,7 @@ def read_user_ids(path: Path, is_known: Callable[[str], bool]) -> list[str]:
         return cell if cell == cell.strip() or is_known(cell) else cell.strip()
 
     def is_header(cell: str) -> bool:
-        meaning = classify_header(cell)
+        meaning = _classify_header(cell)
         return (meaning.role == "user" or meaning.word in GENERIC_HEADERS) and not is_known(parse_id(cell))
 
     def score_cells(cells: Sequence[str]) -> tuple[int, int]:
@@ -28,7 +33,7 @@ def read_user_ids(path: Path, is_known: Callable[[str], bool]) -> list[str]:
 
     def score_column(cells: Sequence[str]) -> tuple[bool, bool, int]:
         known_count = score_cells(cells[: grids.HEAD_ROWS])[1]
-        is_user_header = classify_header(cells[0]).role == "user"
+        is_user_header = _classify_header(cells[0]).role == "user"
         return known_count > 0, is_user_header, known_count + is_header(cells[0])
 
     is_table = files.get_suffix(path) in files.SUFFIXES  # in plain text, a comma is part of the id
