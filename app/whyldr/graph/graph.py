@@ -24,9 +24,12 @@ from whyldr.schema.schema import HAS_WORD, Schema
 MIN_BASKET_SHARE = 0.3  # of the pairs, in baskets of several items
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph(GraphView):
-    """What a model is trained from. A symmetric relation's table holds each event in both directions."""
+    """What a model is trained from. A symmetric relation's table holds each event in both directions.
+
+    Its nodes and events never change. `views` and `fit_cache` only memoize values that are derived from them.
+    """
 
     schema: Schema
     nodes: dict[str, NodeTable]  # by label

@@ -19,7 +19,13 @@ from whyldr.graph.graph import Graph
 from whyldr.graph.projection import count_walks
 from whyldr.learning.path_statistics import measure_path
 from whyldr.metapath import parser
-from whyldr.metapath.enumeration import enumerate_metapaths, is_part_of_target, list_steps_between, list_steps_from
+from whyldr.metapath.enumeration import (
+    enumerate_metapaths,
+    is_part_of_target,
+    is_passive_step,
+    list_steps_between,
+    list_steps_from,
+)
 from whyldr.metapath.path import Metapath, reverse_metapath
 from whyldr.schema.schema import NEAR
 from whyldr.tasks import Task
@@ -142,6 +148,11 @@ def _list_joint(graph: Graph, task: Task, accepted: list[Component]) -> Iterator
     user_paths, item_paths = (
         tuple(component.parse_path(schema) for component in accepted if isinstance(component, component_class))
         for component_class in (Peers, ItemPeers)
+    )
+    # Selection cannot judge one profile of a joint component, so impressions are in none.
+    user_paths, item_paths = (
+        tuple(path for path in paths if not any(is_passive_step(step, schema) for step in path))
+        for paths in (user_paths, item_paths)
     )
     # The target already holds its parts' links.
     factor_paths = ((target.reversed(),),) * is_new + tuple(

@@ -22,6 +22,7 @@ from whyldr.learning.examples import Examples, collect_examples, concatenate_exa
 from whyldr.learning.path_statistics import measure_path
 from whyldr.learning.splits import Split
 from whyldr.linalg import sparse
+from whyldr.metapath.enumeration import is_passive_step
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term, list_cold_items
 from whyldr.model.records import ComponentRecord, SplitKind, TrainingConfig, ValidationMetrics
 from whyldr.scoring.blend import Blend, Term, measure_typical_best
@@ -72,9 +73,9 @@ class TaskTraining:
         rounds = (replace(split, answers=answers) for split in validation if (answers := self._get_answers(split)).nnz)
         first_rounds = _take_selection_rounds(rounds)
         baselines = self._measure_alone(first_rounds[0], components) if first_rounds else {}
-        if first_rounds and self.is_automatic and given is None and not self.task.lists_own_items:
-            self.report_progress(f"Selecting components for {self.task.name}")
-            components, weights = self._select_components(first_rounds, components, weights, added)
+        if self.is_automatic and given is None:
+            selection = self._select_components(first_rounds, components, weights, added)
+            components, weights = selection or self._drop_passive_components(components, weights, added)
         kind, parts = first_rounds[0].kind if first_rounds else "random", list[Examples]()
         for split in chain((first_rounds.pop(0) for _ in range(len(first_rounds))), rounds):  # each is freed in turn
             self.report_progress(f"Scoring held-out {self.task.name}, round {len(parts) + 1}")
@@ -196,12 +197,16 @@ class TaskTraining:
 
     def _select_components(
         self, rounds: list[Split], components: list[Component], weights: np.ndarray, added: list[Component]
-    ) -> tuple[list[Component], np.ndarray]:
+    ) -> tuple[list[Component], np.ndarray] | None:
+        """None where validation cannot judge them."""
+        if not rounds or self.task.lists_own_items:
+            return None
+        self.report_progress(f"Selecting components for {self.task.name}")
         examples = concatenate_examples(
             [self._collect_examples(split, components, weights, SELECTION_LIST_COUNT) for split in rounds]
         )
         if examples.labels.any(axis=1).sum() < MIN_SELECTION_LIST_COUNT:
-            return components, weights
+            return None
         signs = self._get_signs(components, len(examples.labels))
         is_fixed = np.array([component in added for component in components]) | (signs < 0)
         min_gains = np.where(is_fixed, 0, max(MIN_GAIN, CHANCE_GAIN * examples.estimate_noise()))
@@ -211,13 +216,24 @@ class TaskTraining:
         )
         indices, gains = learners.select_terms(fit, signs, min_gains)
         if not (signs[indices] >= 0).any():
-            return components, weights
+            return None
         for index, component in enumerate(components):
             reason = f"lowers the validation loss by {'' if index in indices else 'only '}{gains[index]:.4f}"
             findings = {"kept": index in indices, "reason": "counts dislikes" if signs[index] < 0 else reason}
             self._findings[component] |= findings
         selected_weights = learners.fit_softmax(examples.select_terms(indices), signs[indices]).weights
         return [components[index] for index in indices], selected_weights
+
+    def _drop_passive_components(
+        self, components: list[Component], weights: np.ndarray, added: list[Component]
+    ) -> tuple[list[Component], np.ndarray]:
+        """What was shown and ignored is evidence only if validation says so."""
+        schema, is_kept = self.graph.schema, np.ones(len(components), np.bool_)
+        for index, component in enumerate(components):
+            if component not in added and any(is_passive_step(step, schema) for step in component.parse_path(schema)):
+                is_kept[index] = False
+                self._findings[component] |= {"kept": False, "reason": "validation did not show that these events help"}
+        return (list(compress(components, is_kept)), weights[is_kept]) if is_kept.any() else (components, weights)
 
     def _fit_weights(self, examples: Examples, components: list[Component]) -> tuple[np.ndarray, np.ndarray]:
         signs, powers = self._get_signs(components, len(examples.labels)), np.ones(len(components))

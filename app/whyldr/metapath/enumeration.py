@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 
 from whyldr.metapath import parser
-from whyldr.metapath.path import Metapath, Step
+from whyldr.metapath.path import Metapath, Step, reverse_route
 from whyldr.schema.schema import Schema
 
 MAX_PATH_COUNT = 2_000
@@ -30,6 +30,15 @@ def list_steps_between(schema: Schema, start: str, end: str) -> list[Step]:
 def is_part_of_target(step: Step, schema: Schema) -> bool:
     target = parser.get_target(schema)
     return not step.union and step.routes[0] in target.routes + target.reversed().routes
+
+
+def is_passive_step(step: Step, schema: Schema) -> bool:
+    """Whether it joins users and items by events that show no interest, such as impressions."""
+    target = parser.get_target(schema)
+    if {step.start, step.end} != {target.start, target.end} or step.union or step.is_derived:
+        return False
+    interest_routes = parser.get_visit_step(schema).routes
+    return step.routes[0] not in interest_routes and reverse_route(step.routes[0]) not in interest_routes
 
 
 def enumerate_metapaths(schema: Schema, start: str, length: int) -> Iterator[Metapath]:

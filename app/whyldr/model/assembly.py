@@ -13,7 +13,7 @@ from whyldr.graph.graph import Graph
 from whyldr.graph.query import Query
 from whyldr.graph.search import NameIndex
 from whyldr.metapath import parser
-from whyldr.metapath.enumeration import is_part_of_target, list_steps_from
+from whyldr.metapath.enumeration import is_part_of_target, is_passive_step, list_steps_from
 from whyldr.model.fitting import fit_fallback, fit_term, list_cold_items
 from whyldr.model.model import Model
 from whyldr.model.rankers import build_rankers
@@ -83,7 +83,7 @@ def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> l
         if component.half_life is None and component.feedback == "liked"
     }
     for step in list_item_steps(graph):
-        if not is_part_of_target(step, schema) and graph.get_step_matrix(step).nnz:
+        if not (is_part_of_target(step, schema) or is_passive_step(step, schema)) and graph.get_step_matrix(step).nnz:
             component = Similarity.create(
                 schema, (step,), **{} if is_content_step(step, schema) else USER_SIMILARITY_SETTINGS
             )

@@ -12,9 +12,7 @@ from whyldr.model.ranking import Lists
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics, apply_weights, get_weights
 from whyldr.model.summation import sum_terms
 from whyldr.scoring.blend import Term
-from whyldr.tasks import ITEMS
-
-DEFAULT_LOGIT_SCALE = 8.0  # a typical calibrated value, for α that validation has not measured
+from whyldr.tasks import ITEMS, get_tasks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,4 +56,5 @@ class Model:
         """score × this is the logarithm of the likelihood that an item is taken, up to a constant for each list."""
         metrics = self.metrics.get(task)
         total_weight = sum(abs(term.alpha) for term in self.terms.get(task, ()))
-        return ((metrics and metrics.logit_scale) or DEFAULT_LOGIT_SCALE) / (total_weight or 1)
+        scale = (metrics and metrics.logit_scale) or get_tasks(self.graph.schema)[task].default_logit_scale
+        return scale / (total_weight or 1)
