@@ -68,6 +68,11 @@ def test_learners_find_planted_weights(examples):
     assert np.argsort(learners.fit_hill_climbing(examples, 0)).tolist() == [2, 1, 0]
 
 
+def test_logit_scale_recovers_planted_scale(examples):
+    scale = learners.fit_logit_scale(examples.apply_powers(np.array([2, 1, 1])), np.array([2 / 3, 1 / 3, 0]))
+    assert scale == pytest.approx(6, rel=0.05)
+
+
 def test_softmax_weights_keep_their_signs(examples):
     weights = learners.fit_softmax(examples, np.array([1.0, -1, 0])).weights
     assert weights[0] > 0 and weights[1] == 0

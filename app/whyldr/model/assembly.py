@@ -20,11 +20,13 @@ from whyldr.model.rankers import build_rankers
 from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics
 from whyldr.model.summation import sum_terms
+from whyldr.schema.event_types import EventType, get_event_meaning
 from whyldr.scoring.blend import Term
 from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, get_tasks
 
 # A cosine that rests on a few users is mostly chance, and one between two hits mostly popularity.
 USER_SIMILARITY_SETTINGS: dict[str, Any] = {"shrinkage": 10, "centered_count": 2_000}
+CO_PURCHASE_WEIGHT = 0.15  # items with the same buyers are mostly complements, so content leads where there is any
 MIN_SIMILARITY_NDCG = 0.002  # so that every relation counts for an item that has no other
 
 
@@ -75,7 +77,7 @@ def fit_model(
 
 def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> list[Term]:
     """A relation weighs as the cube root of how well its nearest items alone predicted what users take."""
-    schema, terms = graph.schema, []
+    schema, target, terms = graph.schema, parser.get_target(graph.schema), []
     accuracies = {
         component.path: record.alone
         for record in records
@@ -88,9 +90,19 @@ def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> l
                 schema, (step,), **{} if is_content_step(step, schema) else USER_SIMILARITY_SETTINGS
             )
             accuracy = accuracies.get(component.path) or 0
-            terms.append(replace(fit_term(graph, component), alpha=max(accuracy, MIN_SIMILARITY_NDCG) ** (1 / 3)))
+            alpha = max(accuracy, MIN_SIMILARITY_NDCG) ** (1 / 3)
+            alpha *= CO_PURCHASE_WEIGHT if step == target.reversed() and _has_orders(graph) else 1
+            terms.append(replace(fit_term(graph, component), alpha=alpha))
     total_weight = sum(term.alpha for term in terms)
     return [replace(term, alpha=term.alpha / total_weight) for term in terms]
+
+
+def _has_orders(graph: Graph) -> bool:
+    """Whether the target's events come in baskets, and are not views or ratings, whose sessions hold substitutes."""
+    target = parser.get_target(graph.schema)
+    relations = [route[0].relation for route in target.routes]
+    is_browsing = any(relation.rating or get_event_meaning(relation).type == EventType.VIEWED for relation in relations)
+    return not is_browsing and graph.baskets[1] is not graph.get_step_matrix(target)
 
 
 def _inherit_first_seen_times(graph: Graph, previous: Model | None) -> np.ndarray:
