@@ -17,6 +17,7 @@ from whyldr.errors import InvalidError
 from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.graph.query import Query
 from whyldr.learning import learners, metrics, presets, splits
+from whyldr.learning.costs import measure_cost
 from whyldr.learning.discovery import Discovery, discover_components
 from whyldr.learning.examples import Examples, collect_examples, concatenate_examples, measure_ndcg
 from whyldr.learning.path_statistics import measure_path
@@ -32,12 +33,15 @@ LIST_COUNT = 8_000
 SIDE_TASK_LIST_COUNT = 1_000
 SELECTION_LIST_COUNT = 4_000
 ALONE_LIST_COUNT = 300
+COST_LIST_COUNT = 64
 MIN_LIST_COUNT = 20
 MIN_SELECTION_LIST_COUNT = 100
 MIN_FREE_SIGN_LIST_COUNT = 1_000
 NEW_ITEM_SCALE = 3  # times the typical best score, from which on a new item's term saturates
 NEW_ITEM_RANK = 30  # where a typical user's best new item ranks among the others
 MIN_GAIN = 0.0005  # in the loss, for a component to stay
+MIN_SUMMED_GAIN = 0.0001  # a summed term adds nothing to a list's time
+GAIN_PER_ENTRY = 4e-8  # for each matrix entry that a component reads for one list
 CHANCE_GAIN = 2.0  # times the noise; a useless component gains about a quarter of that
 MIN_DISLIKE_WEIGHT = 0.15  # as a share of the positive weights, whatever the data says
 REMOVED = "removed by an admin"
@@ -68,7 +72,8 @@ class TaskTraining:
     def learn_weights(self, validation: Iterable[Split], given: Sequence[Component] | None = None) -> TaskResult:
         """`given` components skip discovery and selection."""
         added = [record.get_component() for record in self.config.added] if self.task.is_primary else []
-        components = self._list_candidates(added, given)
+        if not (components := self._list_candidates(added, given)):
+            return TaskResult([], None)
         weights = np.array([self._guess_weight(component) for component in components])
         rounds = (replace(split, answers=answers) for split in validation if (answers := self._get_answers(split)).nnz)
         first_rounds = _take_selection_rounds(rounds)
@@ -129,7 +134,7 @@ class TaskTraining:
                 self._findings[component] = {"kept": not reason, "reason": reason or origin}
         self._findings |= {presets.check_component(component, graph): {"kept": True} for component in added}
         components = [component for component, findings in self._findings.items() if findings["kept"]]
-        if not any(component.feedback != "disliked" for component in components):
+        if not (task.lists_new_items or any(component.feedback != "disliked" for component in components)):
             components.append(Popular.create(graph.schema, (task.target,), task=task.name))
             self._findings[components[-1]] = {"reason": "there is no other"}
         return components
@@ -209,7 +214,8 @@ class TaskTraining:
             return None
         signs = self._get_signs(components, len(examples.labels))
         is_fixed = np.array([component in added for component in components]) | (signs < 0)
-        min_gains = np.where(is_fixed, 0, max(MIN_GAIN, CHANCE_GAIN * examples.estimate_noise()))
+        min_gains = np.maximum(self._list_min_gains(rounds[0], components), CHANCE_GAIN * examples.estimate_noise())
+        min_gains[is_fixed] = 0
         # Most terms end up with the root curve, and would be misjudged without it.
         fit = learners.fit_softmax(
             examples.apply_powers(np.full(len(signs), 1 if self.task.reads_visit else 0.5)), signs
@@ -223,6 +229,14 @@ class TaskTraining:
             self._findings[component] |= findings
         selected_weights = learners.fit_softmax(examples.select_terms(indices), signs[indices]).weights
         return [components[index] for index in indices], selected_weights
+
+    def _list_min_gains(self, split: Split, components: list[Component]) -> list[float]:
+        """What each must gain in the loss to pay for the time that it adds to a list."""
+        if not self.task.is_primary:
+            return [MIN_SUMMED_GAIN if component.is_summable else MIN_GAIN for component in components]
+        query = split.build_query(self.task, splits.list_rows(self._sample_split(split, COST_LIST_COUNT).answers))
+        costs = (measure_cost(fit_term(split.graph, component).scorer, query) for component in components)
+        return [max(MIN_GAIN, GAIN_PER_ENTRY * cost) for cost in costs]
 
     def _drop_passive_components(
         self, components: list[Component], weights: np.ndarray, added: list[Component]
