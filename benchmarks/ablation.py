@@ -51,13 +51,11 @@ def run_suite(options):
 def _collect_examples(validation, task, components, weights):
     parts = []
     for split in validation:
-        terms = [
-            replace(fit_term(split.graph, each), alpha=alpha) for each, alpha in zip(components, weights, strict=True)
-        ]
+        pairs = zip(components, weights, strict=True)
+        terms = [replace(fit_term(split.graph, component), alpha=alpha) for component, alpha in pairs]
         answers = splits.sample_rows(splits.remove_seen(split, task), LIST_COUNT, 0)
-        parts.append(
-            collect_examples(split.graph, answers, Blend(split.graph, task, terms, fit_fallback(split.graph, task)), 0)
-        )
+        blend = Blend(split.graph, task, terms, fit_fallback(split.graph, task))
+        parts.append(collect_examples(replace(split, answers=answers), blend, 0))
     return concatenate_examples(parts)
 
 
@@ -131,7 +129,7 @@ def _compare_learners(graph, collect):
     components = presets.list_preset_components("hm", graph.schema)
     ones = np.ones(len(components))
     training, judged = _split_halves(collect(components, ones))
-    start = np.array([1 - measure_path(graph, each.parse_path(graph.schema)).entropy for each in components])
+    start = np.array([1 - measure_path(graph, component.parse_path(graph.schema)).entropy for component in components])
     weights_by_learner = {
         "softmax": learners.fit_softmax(training, ones).weights,
         "hill climbing": learners.fit_hill_climbing(training, 0),
@@ -141,7 +139,7 @@ def _compare_learners(graph, collect):
     }
     for name, weights in weights_by_learner.items():
         print(f"  HM, {name}: {judged.compute_ndcg(weights):.4f}")
-    step_counts = [learners.fit_softmax(training, ones, each).step_count for each in (None, start)]
+    step_counts = [learners.fit_softmax(training, ones, initial).step_count for initial in (None, start)]
     print("  HM, Newton's steps from 0 and from entropy: {} and {}".format(*step_counts))
     h_indices = range(len(presets.list_preset_components("h", graph.schema)))
     fits = [

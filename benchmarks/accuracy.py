@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import whyldr
 
-from benchmarks import common
+from benchmarks import common, visit_accuracy
 from benchmarks.common import format_duration, print_ratio, time_call
 
 PAPER_TASK = "lastfm-tags"  # the paper's setting, where its own hybrids are measured too
@@ -22,16 +22,19 @@ PAPER_TASK = "lastfm-tags"  # the paper's setting, where its own hybrids are mea
 def run_suite(options):
     compute_metrics = runpy.run_path(str(options.data / "bench/score.py"))["compute_metrics"]
     gains, total_seconds = [], Counter()
-    all_tasks = common.TEMPORAL_TASKS + common.NEW_ITEM_TASKS + common.RANDOM_TASKS
+    all_tasks = common.TEMPORAL_TASKS + common.NEW_ITEM_TASKS + common.RANDOM_TASKS + visit_accuracy.VISIT_TASKS
     for task_directory in common.list_task_directories(options, all_tasks):
 
         def score_lists(path, task_directory=task_directory):
             return compute_metrics(task_directory, path)["ndcg@10"]
 
-        ndcg, seconds = _measure_whyldr(task_directory, score_lists)
+        measure_whyldr, measure_peers = _measure_whyldr, partial(_measure_peers, trial_count=options.trials)
+        if (task_directory / "visits.tsv").exists():
+            measure_whyldr, measure_peers = visit_accuracy.measure_whyldr, visit_accuracy.measure_peers
+        ndcg, seconds = measure_whyldr(task_directory, score_lists)
         if options.no_peers:
             continue
-        results = dict(_measure_peers(task_directory, score_lists, options.trials))
+        results = dict(measure_peers(task_directory, score_lists))
         gains.append(ndcg / max(peer_ndcg for peer_ndcg, _ in results.values()))
         print(f"{task_directory.name}, NDCG@10 against the best of these peers: {gains[-1]:.3f}×")
         total_seconds.update(whyldr=seconds, peers=sum(peer_seconds for _, peer_seconds in results.values()))
@@ -66,7 +69,9 @@ def _measure_peers(task_directory, score_lists, trial_count):
     from benchmarks.peer_data import PeerData, Validation
 
     data = PeerData(whyldr.read_dataset(task_directory / "dataset.toml"))
-    user_ids, item_ids = (pl.Series(list(data.graph.nodes[each].ids)) for each in (data.target.start, data.target.end))
+    user_ids, item_ids = (
+        pl.Series(list(data.graph.nodes[label].ids)) for label in (data.target.start, data.target.end)
+    )
     if candidate_ids := _read_candidate_ids(task_directory):
         data.candidates = item_ids.is_in(candidate_ids).arg_true().to_numpy()
     validation = Validation(data, trial_count)

@@ -35,7 +35,9 @@ TERM_RANGES = {
 TERM_TRIAL_COUNT = 30
 
 
-def tune_irspack(validation, kind, trial_count, build_matrix=lambda data: data.pairs, ranges=None, **options):
+def tune_irspack(
+    validation, recommender_class, trial_count, build_matrix=lambda data: data.pairs, ranges=None, **options
+):
     """irspack's own search, with its pruning and early stopping. `ranges` are of `build_matrix`'s keywords."""
     (user_count, item_count), ranges = validation.answers.shape, ranges or {}
     width = build_matrix(validation.data, **dict.fromkeys(ranges, 1.0)).shape[1]
@@ -55,12 +57,14 @@ def tune_irspack(validation, kind, trial_count, build_matrix=lambda data: data.p
         masked_interactions=widen_matrix(validation.data.seen),
     )
     search = {"n_trials": validation.trial_count or trial_count, "tuning_random_seed": 0, "logger": SILENT_LOGGER}
-    best, _ = kind.tune(None, evaluator, data_suggest_function=suggest_matrix, n_threads=CORES, **search, **options)
+    best, _ = recommender_class.tune(
+        None, evaluator, data_suggest_function=suggest_matrix, n_threads=CORES, **search, **options
+    )
     best |= {"nu": options["nu"]} if "nu" in options else {}
     matrix_parameters = {name: best.pop(name) for name in ranges}
 
     def fit_scores(data):
-        model = kind(build_matrix(data, **matrix_parameters), **best).learn()
+        model = recommender_class(build_matrix(data, **matrix_parameters), **best).learn()
         return lambda rows: model.get_score(rows)[:, :item_count]
 
     return fit_scores
@@ -142,7 +146,7 @@ def tune_ials_with_side_data(validation):
         user_count, item_count = data.pairs.shape
         user_side = hstack([csr_matrix((user_count, 1)), *data.list_side_matrices(data.target.start)])
         item_side = vstack(
-            [csr_matrix((1, item_count)), *(each.T for each in data.list_side_matrices(data.target.end))]
+            [csr_matrix((1, item_count)), *(matrix.T for matrix in data.list_side_matrices(data.target.end))]
         )
         pairs = data.pairs + strength_weight * data.compute_strengths()
         return csr_matrix(block_array([[pairs, user_side * user_side_weight], [item_side * item_side_weight, None]]))

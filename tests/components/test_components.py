@@ -1,4 +1,4 @@
-"""The contract of every method in `METHODS`. A new method needs a function under `@register_formula`."""
+"""The contract of every method but the visit task's. A new method needs a function under `@register_formula`."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -21,6 +21,7 @@ from support.graphs import (
 )
 from whyldr.components import METHODS
 from whyldr.components.neighbors import Similarity
+from whyldr.components.visits import VisitComponent
 from whyldr.graph.changes import Change
 from whyldr.graph.query import VISITOR_ROW, Query
 from whyldr.learning import presets
@@ -126,7 +127,7 @@ def list_events(graph, relation_name=None):
             weights = change.columns.get("weight", [1] * len(change))
             for user, item, *event in zip(users, items, change.columns["time"], weights, strict=True):
                 events[graph.nodes["User"].ids.find_row(user), graph.nodes["Item"].ids.find_row(item)].append(event)
-    return {pair: np.array(sorted(each)) for pair, each in events.items()}
+    return {pair: np.array(sorted(pair_events)) for pair, pair_events in events.items()}
 
 
 def build_pair_matrix(graph, compute_value, relation_name=None):
@@ -243,7 +244,7 @@ ALL_NAMES = [*CASES, *DECAYED_NAMES]
 
 
 def test_every_method_has_a_formula():
-    assert FORMULAS.keys() == METHODS.keys()
+    assert FORMULAS.keys() == {method for method, class_ in METHODS.items() if not issubclass(class_, VisitComponent)}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -263,7 +264,7 @@ def test_decayed_step_halves_events_from_users_last_event(graph, half_life):
     events, expected = list_events(graph), np.zeros_like(project(graph, "UR"))
     friendships = graph.events["User-[FRIEND]->User"]
     for (user, item), pair_events in events.items():
-        item_times = [time for pair, each in events.items() if pair[0] == user for time, _ in each]
+        item_times = [time for pair, own_events in events.items() if pair[0] == user for time, _ in own_events]
         visit_times = np.union1d(item_times, friendships.select_rows(np.array([user]))["time"])  # over any relation
         for time, _ in pair_events:
             visit_count, age = (visit_times > time).sum(), max(item_times) - time
@@ -305,19 +306,19 @@ def test_batch_equals_single_rows_and_explanations_sum(graph, name):
 
 
 @pytest.mark.parametrize("name", [name for name in ALL_NAMES if not name.startswith("similarity")])
-def test_stored_history_equals_same_picks(graph, name):
+def test_stored_history_equals_same_context_nodes(graph, name):
     scorer, items = create_component(name).fit_scorer(graph), list_rows(graph, "Item")
-    picks = {"Item": [graph.nodes["Item"].ids.find_row(id) for id in SOLO_ITEMS]}
+    context_nodes = {"Item": [graph.nodes["Item"].ids.find_row(id) for id in SOLO_ITEMS]}
     twin = Change("edges", LIKES.name, SOLO_EDGES | {"source": ["twin"] * 4})
     overlay = build_overlay(graph, [Change("delete edges", LIKES.name, SOLO_EDGES), twin])
 
-    def score_user(view, id, picks):
+    def score_user(view, id, context_nodes):
         row = overlay.find_row("User", id) if id else VISITOR_ROW
-        return scorer.score_candidates(Query(view, "User", np.array([row], np.int32), picks), items)
+        return scorer.score_candidates(Query(view, "User", np.array([row], np.int32), context_nodes), items)
 
     # A neighbor search skips the query's own row, so a fitted user is compared under that same row.
-    assert score_user(overlay, "solo", picks) == pytest.approx(score_user(graph, "solo", {}), abs=1e-5)
-    assert score_user(graph, None, picks) == pytest.approx(score_user(overlay, "twin", {}), abs=1e-5)
+    assert score_user(overlay, "solo", context_nodes) == pytest.approx(score_user(graph, "solo", {}), abs=1e-5)
+    assert score_user(graph, None, context_nodes) == pytest.approx(score_user(overlay, "twin", {}), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["walk:URTR", "cosine:UTR", "item-peers:RT", "item-ridge:UR", "item-knn:RT"])
@@ -327,7 +328,7 @@ def test_stored_items_scored_as_new_items_keep_their_scores(graph, name):
     assert score_all_rows(graph, component, extended) == pytest.approx(score_all_rows(graph, component), abs=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FORMULAS)
 def test_blend_excludes_seen_items_and_falls_back_for_unknown_user(graph, method):
     component = create_component(get_first_case(method))
     task, term = component.get_task(SCHEMA), fit_term(graph, component)
@@ -342,7 +343,7 @@ def test_blend_excludes_seen_items_and_falls_back_for_unknown_user(graph, method
     assert ranking.is_personal.any() == (scores_unseen_items and not isinstance(term.scorer, PriorScorer))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FORMULAS)
 def test_config_is_frozen_and_refuses_unknown_keys(method):
     component = create_component(get_first_case(method))
     with pytest.raises(ValidationError, match="neighbor_count"):

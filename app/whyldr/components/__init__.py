@@ -6,7 +6,16 @@ from whyldr.components.neighbors import ItemPeers, ItemRidge, Peers, Similarity,
 from whyldr.components.paper import Cosine, ItemKnn, UserKnn
 from whyldr.components.popularity import Popular, Trending
 from whyldr.components.repeats import Due, Repeat
-from whyldr.components.visits import Closeness, Links, Match, OwnHistory, SessionKnn, VisitCount, VisitTrend
+from whyldr.components.visits import (
+    Closeness,
+    Links,
+    Match,
+    OwnHistory,
+    SessionKnn,
+    VisitCount,
+    VisitFactors,
+    VisitTrend,
+)
 from whyldr.components.walks import Strength, Walk
 
 # Where a metapath is added with no method, it gets the first that accepts it.
@@ -28,6 +37,7 @@ _REGISTRY: list[type[Component]] = [
     Similarity,
     Links,
     Match,
+    VisitFactors,
     Closeness,
     OwnHistory,
     SessionKnn,

@@ -20,10 +20,11 @@ from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step
 
 MAX_PAIR_COUNT = 4_000_000
-MIN_ROW_LENGTH, MAX_ROW_LENGTH = 16, 200
+MIN_ROW_LENGTH, MAX_ROW_LENGTH = 16, 300
 FRONTIER_LIMIT = 40  # nodes that a walk goes on from, at each step
 RECENT_HALF_LIFE = "8%"
 MIN_RECENCY_WEIGHT = 0.05  # so that an item with only old visits keeps its links
+SUBSPACE_ITERATION_COUNT = 4
 CONTENT_WEIGHT = 0.3  # of a path over content in choosing the pairs, where one over visits has 1
 
 type ItemWalk = tuple[Metapath, bool]  # a path from item to item, and whether recent visits weigh more along it
@@ -80,6 +81,20 @@ def compute_cosines(graph: Graph, step: Step) -> np.ndarray:
     """For each pair, of the two items' profiles over `step`."""
     profiles = _get_profiles(graph, step)
     return _multiply_pairs(sparse.get_arrays(profiles), sparse.get_arrays(get_item_pairs(graph)), profiles.shape[1])
+
+
+def compute_factor_cosines(graph: Graph, step: Step, rank: int) -> np.ndarray:
+    """For each pair, of the two items' centered rows in the leading eigenspace of the links over `step`."""
+    links = graph.get_step_matrix(step)
+    links = links + links.T
+    scales = sparse.invert_values(np.sqrt(links.sum(axis=1)))[:, None]
+    factors = np.random.default_rng(0).standard_normal((links.shape[0], rank), np.float32)
+    for _ in range(SUBSPACE_ITERATION_COUNT):
+        factors = scales * (links @ (scales * np.linalg.qr(factors)[0]))
+    factors = (factors - factors.mean(axis=0)) * (scales > 0)
+    factors *= sparse.invert_values(np.linalg.norm(factors, axis=1, keepdims=True))
+    rows = sparse.get_arrays(csr_array(factors, dtype=np.float32))
+    return _multiply_pairs(rows, sparse.get_arrays(get_item_pairs(graph)), rank)
 
 
 def gather_pairs(graph: Graph, matrix: csr_array) -> np.ndarray:

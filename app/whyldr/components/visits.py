@@ -136,6 +136,24 @@ class Match(PairComponent, frozen=True):
         return [(self.parse_path(schema), (step, step.reversed())) for (step,) in self.parse_profiles(schema)]
 
 
+class VisitFactors(PairComponent, frozen=True):
+    """value(j, i) = the cosine of the two items' `rank` factors, from the links of the path's last step, if positive.
+
+    The factors are the leading eigenvectors of the normalized links, by subspace iteration (Halko and others, 2011).
+    """
+
+    method = "visit-factors"
+    description = "It belongs to the same kinds of visit as your items."
+
+    rank: int = 48
+
+    def get_initial_weight(self, schema: Schema) -> float:
+        return 0
+
+    def compute_values(self, graph: Graph) -> np.ndarray:
+        return item_pairs.compute_factor_cosines(graph, self.parse_path(graph.schema)[-1], self.rank).clip(0, 1)
+
+
 class Closeness(PairComponent, frozen=True):
     """value(j, i) = the smaller of the two items' `property_name` over the larger, or 0 unless both are positive."""
 

@@ -19,7 +19,7 @@ from whyldr.metapath.path import Hop
 from whyldr.schema.schema import CO_OCCURS, NEAR, NEXT, Schema, normalize_text
 
 SUCCESSOR_VISIT_COUNT = 8
-LINK_LIMIT = 200  # for each item
+LINK_LIMIT, VISIT_LINK_LIMIT = 200, 300  # for each item
 MAX_BASKET_SIZE = 1_000  # a larger one is a bulk import, and says nothing about any pair
 SOURCE_DEGREE_EXPONENT, TARGET_DEGREE_EXPONENT = 0.5, 0.3
 VISIT_SIZE_EXPONENT, VISIT_DEGREE_EXPONENT = 0.75, 0.4
@@ -92,7 +92,7 @@ def link_visits(visits: Visits, relation_type: str, visit_weights: np.ndarray | 
         middle, degrees = sparse.build_diagonal(event_weights[starts]), event_weights[starts] @ groups
         right = sparse.replace_data(right, right.data * ((degrees + 1) ** -VISIT_DEGREE_EXPONENT)[right.indices])
     left = sparse.binarize(groups).T.tocsr()
-    return stack_blocks(partial(_multiply_block, left, middle, right), left.shape[0])
+    return stack_blocks(partial(_multiply_block, left, middle, right, limit=VISIT_LINK_LIMIT), left.shape[0])
 
 
 def _build_transitions(users: np.ndarray) -> csr_array:
@@ -104,8 +104,10 @@ def _build_transitions(users: np.ndarray) -> csr_array:
     return matrix
 
 
-def _multiply_block(left: csr_array, middle: csr_array, right: csr_array, rows: np.ndarray) -> csr_array:
-    return sparse.multiply(sparse.multiply(left[rows], middle), right, LINK_LIMIT, excluded=rows)
+def _multiply_block(
+    left: csr_array, middle: csr_array, right: csr_array, rows: np.ndarray, limit: int = LINK_LIMIT
+) -> csr_array:
+    return sparse.multiply(sparse.multiply(left[rows], middle), right, limit, excluded=rows)
 
 
 def split_words(texts: Iterable[object]) -> set[str]:

@@ -227,6 +227,8 @@ def _list_pair_measures(graph: Graph, task: Task) -> Iterator[Component]:
     for path, is_recent in item_pairs.list_item_walks(graph):
         for exponent in LINK_EXPONENTS[len(path)] if path[0].is_item_link else LINK_EXPONENTS[1][:1]:
             yield visits.Links.create(schema, target + path, is_recent=is_recent, exponent=exponent)
+    if same_visit := parser.find_derived_step(schema, parser.SAME_VISIT):
+        yield visits.VisitFactors.create(schema, (task.target, same_visit), exponent=2)
     paths = [(step,) for step in item_pairs.list_content_steps(graph)]
     for profiles in [*zip(paths), *islice(combinations(paths, 2), MAX_MATCHED_PAIRS)]:
         yield visits.Match.create(schema, target, profiles)

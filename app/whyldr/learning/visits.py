@@ -16,7 +16,7 @@ from whyldr.tasks import Task
 FUTURE_SHARE = 0.12  # of the events
 MIN_FUTURE_VISIT_COUNT = 30  # of several items; with fewer, a sample of the users is held out in place of a period
 HELD_USER_SHARE, HELD_ITEM_SHARE = 0.25, 2 / 3
-MAX_CUTS_PER_VISIT, AMPLE_LIST_COUNT = 3, 3_000
+MAX_CUTS_PER_VISIT, AMPLE_LIST_COUNT = 4, 4_000
 KNOWN_USER_SHARE = 0.4  # of the examples whose user has a history, as the others stand for visitors
 
 

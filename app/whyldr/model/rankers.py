@@ -12,8 +12,9 @@ from whyldr.graph.visits import VISIT_GAP_SECONDS
 from whyldr.metapath import parser
 from whyldr.model.model import Model
 from whyldr.model.new_item_links import build_new_item_term
-from whyldr.model.ranking import Lists, Ranker, Segment
+from whyldr.model.ranking import Lists, Ranker, Segment, build_empty_lists, write_lists
 from whyldr.schema.event_types import get_event_meaning
+from whyldr.schema.schema import Relation
 from whyldr.scoring.blend import Blend
 from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, VISIT, Task, get_tasks
 
@@ -70,54 +71,51 @@ def rank_users(
     count: int,
     mask: np.ndarray | None,
     exclude_seen: bool | None = None,
-    offsets: Mapping[str, np.ndarray | None] | None = None,
 ) -> Lists:
-    """Each user's list from the task that `build_item_query` chooses, padded to `count`. `offsets` is by task."""
-    lists = Lists(
-        np.full((len(rows), count), -1, np.int32),
-        np.zeros((len(rows), count), np.float32),
-        np.zeros(len(rows), np.bool_),
-    )
-
-    def write_lists(selector: slice | np.ndarray, source: Lists) -> None:
-        width = source.items.shape[1]
-        lists.items[selector, :width], lists.scores[selector, :width] = source.items, source.scores
-        lists.is_personal[selector] = source.is_personal
-
-    has_no_visit, offsets = np.ones(len(rows), np.bool_), offsets or {}
-    for index, row in enumerate(rows.tolist()):
+    """Each user's list from the task that `build_item_query` chooses, padded to `count`."""
+    visit_lists = {}
+    for index, row in enumerate(rows.tolist() if _list_visit_relations(model, graph) else ()):
         task, query = build_item_query(model, graph, row, {})
         if query.context_nodes:
-            has_no_visit[index] = False
-            ranked = rankers[task].rank_items(query, count, mask, exclude_seen, offsets.get(task))
-            write_lists(slice(index, index + 1), ranked)
-    other_rows = rows[has_no_visit]
-    write_lists(
-        has_no_visit, rankers[ITEMS].rank_rows(graph, other_rows, count, mask, exclude_seen, offsets.get(ITEMS))
-    )
+            visit_lists[index] = rankers[task].rank_items(query, count, mask, exclude_seen)
+    other_indices = np.delete(np.arange(len(rows)), list(visit_lists))
+    others = rankers[ITEMS].rank_rows(graph, rows[other_indices], count, mask, exclude_seen)
+    if not visit_lists:
+        return others
+    lists = build_empty_lists(len(rows), count)
+    write_lists(lists, other_indices, others)
+    for index, visit_list in visit_lists.items():
+        write_lists(lists, slice(index, index + 1), visit_list)
     return lists
+
+
+def _list_visit_relations(model: Model, graph: GraphOverlay) -> list[Relation]:
+    """Those outside the target whose events are a visit's items.
+
+    A model with no visit task takes only relations that it has no events of, and reads the others as it was trained to.
+    """
+    relations = [relation for relation in graph.added_relations if get_event_meaning(relation).strength]
+    target, step = parser.get_target(graph.schema), parser.get_visit_step(graph.schema)
+    for hop, *onward in step.routes[len(target.routes) :]:
+        table = model.graph.events[hop.relation.name]
+        if hop.forward and not onward and (not len(table.nodes) or ("time" in table.columns and VISIT in model.terms)):
+            relations.append(hop.relation)
+    return relations
 
 
 def _list_visit_items(model: Model, graph: GraphOverlay, row: int) -> list[int]:
     """The items of a user's timed events outside the target, oldest first.
 
-    For a user who has target events, only those since shortly before the model's data ends. A model with no visit task
-    takes only relations that it has no events of, so it serves the others as it was trained to.
+    For a user who has target events, only those since shortly before the model's data ends.
     """
-    base, target, step = model.graph, parser.get_target(graph.schema), parser.get_visit_step(graph.schema)
-    relations = [relation for relation in graph.added_relations if get_event_meaning(relation).strength]
-    for hop, *onward in step.routes[len(target.routes) :]:
-        table = base.events[hop.relation.name]
-        if hop.forward and not onward and (not len(table.nodes) or ("time" in table.columns and VISIT in model.terms)):
-            relations.append(hop.relation)
     events = [
         (time, item)
-        for relation in relations
+        for relation in _list_visit_relations(model, graph)
         for item, value, time, feedback in graph.list_row_events(relation, row)
         if feedback == Feedback.LIKED and value > 0 and not math.isnan(time)
     ]
     if events and _has_target_events(graph, row):
-        start_time = base.timeline.now - VISIT_GAP_SECONDS
+        start_time = model.graph.timeline.now - VISIT_GAP_SECONDS
         events = [event for event in events if event[0] >= start_time]
     return [item for _, item in sorted(events)]
 
