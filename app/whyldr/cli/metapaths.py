@@ -14,7 +14,7 @@ Metapath = Annotated[str, typer.Argument(help="As UTR, User-[FRIEND]-User-Artist
 
 
 @app.command("list")
-def list_all(as_json: Json = False) -> None:
+def list_metapaths(as_json: Json = False) -> None:
     """Each metapath's entropy, accuracy alone and α, and why it was kept or dropped."""
     from whyldr.service.versions import registry
 
@@ -22,14 +22,14 @@ def list_all(as_json: Json = False) -> None:
         version = registry.require_active(database)
     rows = [
         (
-            p.task,
-            p.name,
-            p.entropy,
-            p.alone,
-            p.alpha if p.kept else None,
-            f"{'kept' if p.kept else 'dropped'}: {p.reason}",
+            record.task,
+            record.name,
+            record.entropy,
+            record.alone,
+            record.alpha if record.kept else None,
+            f"{'kept' if record.kept else 'dropped'}: {record.reason}",
         )
-        for p in sorted(version.parts, key=lambda part: (part.task, not part.kept))
+        for record in sorted(version.parts, key=lambda record: (record.task, not record.kept))
     ]
     result = {"model": version.version, "metapaths": [part.model_dump() for part in version.parts]}
     print_result(
@@ -37,8 +37,8 @@ def list_all(as_json: Json = False) -> None:
     )
 
 
-@app.command()
-def add(
+@app.command("add")
+def add_metapath(
     path: Metapath,
     method: Annotated[
         str | None,
@@ -61,8 +61,8 @@ def add(
         models.print_training(models.run_training(database, settings, request), as_json)
 
 
-@app.command()
-def remove(
+@app.command("remove")
+def remove_metapath(
     name: Annotated[str, typer.Argument(help="A component's name, or its path.")], as_json: Json = False
 ) -> None:
     """Remove a component, and learn α again, except for manual weights. Later trainings leave it out."""
@@ -75,7 +75,7 @@ def remove(
 
 
 @app.command("show")
-def show_one(
+def show_metapath(
     path: Metapath,
     start: Annotated[str | None, typer.Option("--from", metavar="ID", help="Draw the walks from this node.")] = None,
     as_json: Json = False,
@@ -91,7 +91,7 @@ def show_one(
         print_result(
             browser_links.compile_metapath(database, parse_metapath(split_name(path)["path"], schema), schema, start),
             as_json,
-            _compiled,
+            _format_queries,
         )
 
 
@@ -108,11 +108,11 @@ def project(
     print_result({"file": str(out), "pairs": pairs}, as_json, lambda _: f"Wrote {pairs:,} pairs to {out}.")
 
 
-def _compiled(found: dict[str, Any]) -> str:
+def _format_queries(queries: dict[str, Any]) -> str:
     sections = [
-        f"// The whole path\n{found['cypher']}",
+        f"// The whole path\n{queries['cypher']}",
         "// The plan: scipy multiplies these results.",
-        *found["plan"],
+        *queries["plan"],
     ]
     advice = "To draw a few walks, run `whyldr db up`, take the password from `whyldr db credentials`, and open:"
-    return "\n\n".join([*sections, f"{advice}\n{found['browser']}"] if found["plan"] else sections[:1])
+    return "\n\n".join([*sections, f"{advice}\n{queries['browser']}"] if queries["plan"] else sections[:1])

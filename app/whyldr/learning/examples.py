@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from whyldr.graph.graph import Graph
 from whyldr.learning import metrics
 from whyldr.learning.splits import Split, list_rows
 from whyldr.linalg import sparse
@@ -59,10 +57,6 @@ def concatenate_examples(parts: Sequence[Examples]) -> Examples:
 def collect_examples(split: Split, blend: Blend, seed: int) -> Examples:
     """The blend's weights choose the shortlists. The columns of the split's answers are the blend's."""
     return concatenate_examples(map_blocks(partial(_collect_block, split, blend, seed), list_rows(split.answers)))
-
-
-def rank_rows(graph: Graph, blend: Blend, rows: np.ndarray) -> np.ndarray:
-    return rank_split(Split(graph, csr_array((0, 0))), blend, rows)
 
 
 def rank_split(split: Split, blend: Blend, rows: np.ndarray) -> np.ndarray:

@@ -75,17 +75,17 @@ def plan(path: Metapath) -> list[str]:
 def whole_path(path: Metapath, schema: Schema, where: str = "") -> str:
     """Counts the walks between each pair. One MATCH a hop, as one pattern never reuses an edge."""
     if schema.existing:
-        return _whole_path_checked(path, schema, where)
+        return _build_checked_path_query(path, schema, where)
     lines = [f"MATCH (n0:{quote(path[0].start)}){where and ' WHERE ' + where}"]
     for number, step in enumerate(path, 1):
         if step.union:
-            lines.append(_subquery(step, number, f"RETURN DISTINCT n{number}"))
+            lines.append(_build_subquery(step, number, f"RETURN DISTINCT n{number}"))
         else:
-            lines += [f"MATCH {pattern}" for pattern in _patterns(step.routes[0], number)]
-    return "\n".join([*lines, _walks(path, schema)])
+            lines += [f"MATCH {pattern}" for pattern in _list_patterns(step.routes[0], number)]
+    return "\n".join([*lines, _format_return(path, schema)])
 
 
-def _whole_path_checked(path: Metapath, schema: Schema, where: str) -> str:
+def _build_checked_path_query(path: Metapath, schema: Schema, where: str) -> str:
     """As a snapshot reads a graph that others made: parallel edges count once, and a node needs an id of its own."""
     ends = (label for relation in list_relations(path) for label in (relation.source, relation.target))
     nodes = [schema.node(label) for label in dict.fromkeys(ends)]
@@ -99,15 +99,17 @@ def _whole_path_checked(path: Metapath, schema: Schema, where: str) -> str:
     for number, step in enumerate(path, 1):
         branches = []
         for route in step.routes:
-            stops = _stops(route, number)[1:]
-            matches = zip(_patterns(route, number), stops, route, strict=True)
-            branch = [f"MATCH {pattern} WHERE {named(stop, hop.end)}" for pattern, stop, hop in matches]
-            branches.append("\n  ".join([*branch, f"RETURN DISTINCT {', '.join(stops[-1:] if step.union else stops)}"]))
+            variables = _list_variables(route, number)[1:]
+            matches = zip(_list_patterns(route, number), variables, route, strict=True)
+            branch = [f"MATCH {pattern} WHERE {named(variable, hop.end)}" for pattern, variable, hop in matches]
+            branches.append(
+                "\n  ".join([*branch, f"RETURN DISTINCT {', '.join(variables[-1:] if step.union else variables)}"])
+            )
         lines.append("CALL (*) {\n  " + "\n  UNION\n  ".join(branches) + "\n}")
-    return "\n".join([*lines, _walks(path, schema)])
+    return "\n".join([*lines, _format_return(path, schema)])
 
 
-def _walks(path: Metapath, schema: Schema) -> str:
+def _format_return(path: Metapath, schema: Schema) -> str:
     source, target = id_of("n0", schema.node(path[0].start)), id_of(f"n{len(path)}", schema.node(path[-1].end))
     return f"RETURN {source} AS source, {target} AS target, count(*) AS walks"
 
@@ -117,7 +119,7 @@ def drawing(path: Metapath, schema: Schema, start: str | None = None) -> str:
     lines = [f"MATCH {node_pattern('n0', path[0].start, start, schema)}"]
     for number, step in enumerate(path, 1):
         ending = f"RETURN n{number}, [{{hops}}] AS step{number} LIMIT {DRAWN_BRANCHES}"
-        lines.append(_subquery(step, number, ending, named=True))
+        lines.append(_build_subquery(step, number, ending, named=True))
     steps = ", ".join(f"step{number}" for number in range(1, len(path) + 1))
     return "\n".join([*lines, f"RETURN {steps} LIMIT {DRAWN_WALKS}"])
 
@@ -151,19 +153,19 @@ def browser_link(browser: str, dbms: str, database: str | None, query: str) -> s
     return f"{browser}?{urlencode(parameters, quote_via=url_quote)}"
 
 
-def _stops(route: Route, number: int) -> list[str]:
+def _list_variables(route: Route, number: int) -> list[str]:
     return [f"n{number - 1}", *(f"n{number}_{inner}" for inner in range(1, len(route))), f"n{number}"]
 
 
-def _patterns(route: Route, number: int) -> list[str]:
-    nodes = _stops(route, number)
+def _list_patterns(route: Route, number: int) -> list[str]:
+    nodes = _list_variables(route, number)
     return [f"({a}){link(hop)}({b}:{quote(hop.end)})" for a, hop, b in zip(nodes, route, nodes[1:], strict=False)]
 
 
-def _subquery(step: Step, number: int, ending: str, named: bool = False) -> str:
+def _build_subquery(step: Step, number: int, ending: str, named: bool = False) -> str:
     branches = []
     for route in step.routes:
-        hops = {f"hop{place}": pattern for place, pattern in enumerate(_patterns(route, number), 1)}
+        hops = {f"hop{index}": pattern for index, pattern in enumerate(_list_patterns(route, number), 1)}
         lines = [f"MATCH {f'{name} = ' * named}{pattern}" for name, pattern in hops.items()]
         branches.append("\n  ".join([*lines, ending.format(hops=", ".join(hops))]))
     return f"CALL (n{number - 1}) {{\n  " + "\n  UNION\n  ".join(branches) + "\n}"

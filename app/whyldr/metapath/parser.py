@@ -34,12 +34,12 @@ class _Token:
 def parse_metapath(text: str, schema: Schema, limited: bool = True) -> Metapath:
     if limited and len(text) > limits.PATH_CHARACTERS:
         raise InvalidError(f"A metapath may have at most {limits.PATH_CHARACTERS:,} characters.")
-    tokens = list(_tokens(text, schema))
+    tokens = list(_generate_tokens(text, schema))
     if len(tokens) < 2:
-        _refuse(text, len(text), "a metapath needs at least two types", _type_choices(schema))
+        _raise_syntax_error(text, len(text), "a metapath needs at least two types", _list_type_choices(schema))
     steps: list[Step] = []
     for before, token in pairwise(tokens):
-        step = _step(text, schema, before.label, token)
+        step = _parse_step(text, schema, before.label, token)
         # A written centre makes the same step as an implied one.
         joined = Step((steps[-1].routes[0] + step.routes[0],)) if steps else None
         if joined and not (step.union or steps[-1].union) and joined.routes[0] in list_routes(schema):
@@ -68,12 +68,14 @@ def list_routes(schema: Schema) -> list[Route]:
     """Every way to take one step: over a relation, or through an annotation."""
     hops = [Hop(relation) for relation in sorted(schema.relations, key=lambda relation: relation.name)]
     hops += [hop.reversed() for hop in hops if not hop.relation.symmetric]
-    found: list[Route] = [(hop,) for hop in hops]
+    routes: list[Route] = [(hop,) for hop in hops]
     for kind in sorted(schema.annotations, key=lambda kind: kind.label):
-        arms = [hop for hop in hops if hop.start == kind.label and hop.end in (kind.user, kind.resource, kind.tag)]
-        found += [(first.reversed(), second) for first, second in permutations(arms, 2)]
-        found += [(arm.reversed(), arm) for arm in arms if arm.end == kind.tag]
-    return found
+        annotation_hops = [
+            hop for hop in hops if hop.start == kind.label and hop.end in (kind.user, kind.resource, kind.tag)
+        ]
+        routes += [(first.reversed(), second) for first, second in permutations(annotation_hops, 2)]
+        routes += [(hop.reversed(), hop) for hop in annotation_hops if hop.end == kind.tag]
+    return routes
 
 
 @lru_cache(maxsize=64)
@@ -81,7 +83,7 @@ def get_target(schema: Schema) -> Step:
     """What is predicted, as one step from the user type to the item type."""
     if not schema.target:
         raise InvalidError("The dataset file does not say what to predict: add `target` under [recommend].")
-    return _union(schema.target, schema)
+    return _parse_union(schema.target, schema)
 
 
 @lru_cache(maxsize=64)
@@ -89,16 +91,16 @@ def get_seen(schema: Schema) -> Step | None:
     """What is never recommended."""
     if schema.seen is None:
         return get_target(schema)
-    _union(schema.target + schema.seen, schema)
-    return _union(schema.seen, schema) if schema.seen else None
+    _parse_union(schema.target + schema.seen, schema)
+    return _parse_union(schema.seen, schema) if schema.seen else None
 
 
 @lru_cache(maxsize=64)
 def get_dislike_relations(schema: Schema) -> frozenset[Relation]:
     if not schema.dislikes:
         return frozenset()
-    _union(schema.target + schema.dislikes, schema)
-    routes = _union(schema.dislikes, schema).routes
+    _parse_union(schema.target + schema.dislikes, schema)
+    routes = _parse_union(schema.dislikes, schema).routes
     if any(len(route) > 1 for route in routes):
         raise InvalidError("Each metapath in `dislikes` must be a single relation from the user to the item.")
     return frozenset(hop.relation for (hop,) in routes)
@@ -153,39 +155,43 @@ def get_event_step(link: Step, schema: Schema) -> Step:
     return get_visit_step(schema) if link.routes[0][0].relation.type in VISIT_RELATION_TYPES else get_target(schema)
 
 
-def _union(texts: Sequence[str], schema: Schema) -> Step:
+def _parse_union(texts: Sequence[str], schema: Schema) -> Step:
     plain = replace(schema, target=())
-    found = [tuple(hop for step in parse_metapath(text, plain) for hop in step.routes[0]) for text in texts]
-    for text, route in zip(texts, found, strict=True):
-        if (route[0].start, route[-1].end) != (found[0][0].start, found[0][-1].end):
+    routes = [tuple(hop for step in parse_metapath(text, plain) for hop in step.routes[0]) for text in texts]
+    for text, route in zip(texts, routes, strict=True):
+        if (route[0].start, route[-1].end) != (routes[0][0].start, routes[0][-1].end):
             raise InvalidError(f"{texts[0]} and {text} must start at the same type and end at the same type.")
-    return Step(tuple(sorted(set(found), key=lambda route: [hop.text for hop in route])), union=True)
+    return Step(tuple(sorted(set(routes), key=lambda route: [hop.text for hop in route])), union=True)
 
 
-def _tokens(text: str, schema: Schema) -> Iterator[_Token]:
+def _generate_tokens(text: str, schema: Schema) -> Iterator[_Token]:
     by_letter = {node.letter: node.label for node in schema.types}
     position, relation, forward = 0, None, None
     while True:
         if not (word := _TYPE.match(text, position)):
-            _refuse(text, position, "expected a type", _type_choices(schema))
+            _raise_syntax_error(text, position, "expected a type", _list_type_choices(schema))
         name, start = word[1].strip("`"), word.start(1)
         if name in schema.labels or (name == WORD and HAS_WORD in get_derived_relations(schema)):
             yield _Token(name, start, relation, forward)
         else:
             for letter in re.finditer(rf"{LETTER.pattern}|.+", name):
                 if letter[0] not in by_letter:
-                    _refuse(text, start + letter.start(), f"no type is {letter[0]!r}", _type_choices(schema))
+                    _raise_syntax_error(
+                        text, start + letter.start(), f"no type is {letter[0]!r}", _list_type_choices(schema)
+                    )
                 yield _Token(by_letter[letter[0]], start + letter.start(), relation, forward)
                 relation, forward = None, None
         if word.end() == len(text):
             return
         if not (link := _LINK.match(text, word.end())) or (link["back"] and link["ahead"]):
-            _refuse(text, word.end(), "expected a link", ["-", "-[RELATION]-", "-[RELATION]->", "<-[RELATION]-"])
+            _raise_syntax_error(
+                text, word.end(), "expected a link", ["-", "-[RELATION]-", "-[RELATION]->", "<-[RELATION]-"]
+            )
         position, relation = link.end(), link["relation"] and link["relation"].strip("`")
         forward = bool(link["ahead"]) if link["back"] or link["ahead"] else None
 
 
-def _bare_steps(schema: Schema, start: str, end: str) -> list[Step]:
+def _list_bare_steps(schema: Schema, start: str, end: str) -> list[Step]:
     if schema.target:
         for step in (get_target(schema), get_target(schema).reversed()):
             if (step.start, step.end) == (start, end):
@@ -196,19 +202,19 @@ def _bare_steps(schema: Schema, start: str, end: str) -> list[Step]:
     return [step for step in steps if (step.start, step.end) == (start, end)]
 
 
-def _step(text: str, schema: Schema, start: str, token: _Token) -> Step:
+def _parse_step(text: str, schema: Schema, start: str, token: _Token) -> Step:
     onward = [Step((route,)) for route in list_routes(schema) if route[0].start == start]
     onward += [step for step in list_derived_steps(schema) if step.start == start and (token.relation or start == WORD)]
-    joining = [step for step in onward if step.end == token.label]
+    joining_steps = [step for step in onward if step.end == token.label]
     if token.relation is None and token.forward is None:
-        found = _bare_steps(schema, start, token.label)
+        matches = _list_bare_steps(schema, start, token.label)
     else:
-        found = [step for step in joining if _is_link(step.routes[0], token)]
-    if len(found) == 1:
-        return found[0]
-    problem = "more than one relation leads" if found else "no such relation leads"
-    choices = [quote_name(start) + format_step(step, schema) for step in found or joining or onward]
-    _refuse(text, token.position, f"{problem} from {start} to {token.label}", choices)
+        matches = [step for step in joining_steps if _is_link(step.routes[0], token)]
+    if len(matches) == 1:
+        return matches[0]
+    problem = "more than one relation leads" if matches else "no such relation leads"
+    choices = [quote_name(start) + format_step(step, schema) for step in matches or joining_steps or onward]
+    _raise_syntax_error(text, token.position, f"{problem} from {start} to {token.label}", choices)
 
 
 def _is_link(route: Route, token: _Token) -> bool:
@@ -221,22 +227,22 @@ def _is_link(route: Route, token: _Token) -> bool:
 
 
 def format_step(step: Step, schema: Schema) -> str:
-    if step.union or _bare_steps(schema, step.start, step.end) == [step]:
+    if step.union or _list_bare_steps(schema, step.start, step.end) == [step]:
         return f"-{quote_name(step.end)}"
     if len(route := step.routes[0]) > 1:
         return "".join(format_step(Step(((hop,),)), schema) for hop in route)
     hop = route[0]
-    twins = [r for r in list_routes(schema) if r[0].start == hop.start and len(r) == 1 and r[0].text == hop.text]
-    if len(twins) <= 1:
+    homonyms = [r for r in list_routes(schema) if r[0].start == hop.start and len(r) == 1 and r[0].text == hop.text]
+    if len(homonyms) <= 1:
         return hop.text
     link = f"-[{quote_name(hop.relation.type)}]-"  # one type of edge runs both ways between two labels
     return (f"{link}>" if hop.forward else f"<{link}") + quote_name(hop.end)
 
 
-def _type_choices(schema: Schema) -> list[str]:
+def _list_type_choices(schema: Schema) -> list[str]:
     return [f"{node.label} ({node.letter})" for node in schema.types]
 
 
-def _refuse(text: str, position: int, problem: str, choices: list[str]) -> NoReturn:
+def _raise_syntax_error(text: str, position: int, problem: str, choices: list[str]) -> NoReturn:
     message = f"{text!r}, at position {position}: {problem}. Choose from {', '.join(choices) or 'nothing'}."
     raise InvalidError(message, position=position, choices=choices)

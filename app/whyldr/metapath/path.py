@@ -1,4 +1,4 @@
-"""What a parsed metapath is: steps between types, each made of hops over single relations."""
+"""What a parsed metapath is: steps between types, each author_relation of hops over single relations."""
 
 import re
 from dataclasses import dataclass
@@ -111,8 +111,12 @@ def list_relations(path: Metapath) -> list[Relation]:
 
 def list_annotation_hops(schema: Schema, label: str) -> list[Hop]:
     """The ways from a node to the annotations that cannot outlive it: those it made, and those on it."""
-    stars = [kind.relations() for kind in schema.annotations]
-    hops = [hop for made, on, *_ in stars for hop in (Hop(made), Hop(on, forward=False))]
+    relation_groups = [kind.relations() for kind in schema.annotations]
+    hops = [
+        hop
+        for author_relation, resource_relation, *_ in relation_groups
+        for hop in (Hop(author_relation), Hop(resource_relation, forward=False))
+    ]
     return [hop for hop in hops if hop.start == label]
 
 
