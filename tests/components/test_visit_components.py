@@ -20,6 +20,11 @@ RANDOM = np.random.default_rng(0)
 VISITS = [(index % 9, index, RANDOM.choice(ITEM_COUNT, 1 + index % 4, replace=False).tolist()) for index in range(40)]
 GROUPS, PRICES = np.arange(ITEM_COUNT) % 3, np.arange(ITEM_COUNT) * 2.0  # the first item has no positive price
 DATASET = """
+[types]
+User = "U"
+Item = "R"
+Group = "G"
+
 [[edges]]
 file = "events.csv"
 from = "User:user"
