@@ -26,7 +26,7 @@ class Task:
     lists_own_items: bool = False  # the candidates are the user's own items, and a score is a probability
     lists_new_items: bool = False  # the candidates are the items that no user has
     reads_visit: bool = False  # the evidence is the query's context nodes, and examples are cut from visits
-    default_logit_scale: float = 8  # a typical calibrated value, for α that validation has not measured
+    default_logit_scale: float = 14  # a typical calibrated value, for α that validation has not measured
     holds_out_rows: bool = False  # a validation query loses all of its pairs, as a post being written has no tags
 
 
@@ -37,7 +37,7 @@ def get_tasks(schema: Schema) -> dict[str, Task]:
     tasks = [item_task(ITEMS, is_primary=True, has_stored_lists=True, merges_new_items=True)]
     if target.start != target.end:
         tasks += [
-            item_task(VISIT, is_relative=False, merges_new_items=True, reads_visit=True, default_logit_scale=25),
+            item_task(VISIT, is_relative=False, merges_new_items=True, reads_visit=True, default_logit_scale=40),
             item_task(NEW_ITEMS, is_relative=False, lists_new_items=True),
             item_task(REPEAT, seen=None, is_relative=False, lists_own_items=True),
             item_task(SIMILAR, seen=None, query_label=target.end, has_stored_lists=True, compares_items=True),

@@ -69,8 +69,8 @@ def test_learners_find_planted_weights(examples):
 
 
 def test_logit_scale_recovers_planted_scale(examples):
-    scale = learners.fit_logit_scale(examples.apply_powers(np.array([2, 1, 1])), np.array([2 / 3, 1 / 3, 0]))
-    assert scale == pytest.approx(6, rel=0.05)
+    scores = examples.apply_powers(np.array([2, 1, 1])).compute_scores(np.array([2 / 3, 1 / 3, 0]))
+    assert learners.fit_logit_scale(scores, examples.labels) == pytest.approx(6, rel=0.05)
 
 
 def test_softmax_weights_keep_their_signs(examples):

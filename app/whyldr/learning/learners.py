@@ -19,7 +19,6 @@ NEGATIVE_GAIN_FACTOR = 3  # a negative weight is harder to explain, and must gai
 PRIOR_LIST_COUNT = 5  # so that a few lists cannot make a large weight
 CHUNK_LIST_COUNT = 256
 MAX_NEWTON_STEPS = 40
-CALIBRATION_LENGTH = 100
 MIN_CALIBRATION_LIST_COUNT = 50
 LOGIT_SCALE_BOUNDS = 1, 200
 
@@ -81,22 +80,20 @@ def fit_softmax(examples: Examples, signs: np.ndarray, start: np.ndarray | None 
     return SoftmaxFit(np.where(abs(weights) > 1e-9, weights, 0), hessian, step_count)
 
 
-def fit_logit_scale(examples: Examples, weights: np.ndarray) -> float:
-    """The maximum-likelihood factor from a score to a log-probability, among each list's best candidates.
+def fit_logit_scale(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    """The factor on `scores` whose softmax gives the labeled items the most likelihood. None with too few lists.
 
-    Those are chosen by score alone, so the estimate needs no correction for the sampled negatives or the ridge.
+    Both are lists × candidates, and a missing candidate has the score -inf.
     """
-    scores = examples.compute_scores(weights)
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :CALIBRATION_LENGTH]
-    scores, labels = np.take_along_axis(scores, best, axis=1), np.take_along_axis(examples.labels, best, axis=1) > 0
     scores, labels = scores[labels.any(axis=1)], labels[labels.any(axis=1)]
 
     def compute_loss(log_scale: float) -> float:
         return -float(log_softmax(scores * np.float32(np.exp(log_scale)), axis=1)[labels].sum(dtype=np.float64))
 
     if len(scores) < MIN_CALIBRATION_LIST_COUNT:
-        return 0
-    return float(np.exp(minimize_scalar(compute_loss, bounds=np.log(LOGIT_SCALE_BOUNDS), options={"xatol": 0.01}).x))
+        return None
+    result = minimize_scalar(compute_loss, bounds=np.log(LOGIT_SCALE_BOUNDS), options={"xatol": 0.01})
+    return round(float(np.exp(result.x)), 2)
 
 
 def fit_probabilities(examples: Examples) -> np.ndarray:

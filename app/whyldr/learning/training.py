@@ -34,6 +34,7 @@ SIDE_TASK_LIST_COUNT = 1_000
 SELECTION_LIST_COUNT = 4_000
 ALONE_LIST_COUNT = 300
 COST_LIST_COUNT = 64
+CALIBRATION_LIST_COUNT, CALIBRATION_LENGTH = 400, 5_000
 MIN_LIST_COUNT = 20
 MIN_SELECTION_LIST_COUNT = 100
 MIN_FREE_SIGN_LIST_COUNT = 1_000
@@ -91,7 +92,8 @@ class TaskTraining:
             weights, powers = self._fit_weights(examples, components)
             # With times, the latest cut is the forecast.
             scored = (examples if kind == "random" else parts[0]).apply_powers(powers)
-            validation_metrics = _measure_blend(scored, weights, baselines, kind)
+            logit_scale = self._calibrate_scores(split, components, weights, powers)
+            validation_metrics = _measure_blend(scored, weights, kind, logit_scale=logit_scale, **baselines)
             score_level = _find_score_level(
                 scored.compute_scores(weights), 1 if self.task.lists_new_items else NEW_ITEM_RANK
             )
@@ -261,6 +263,24 @@ class TaskTraining:
             weights = learners.fit_hill_climbing(examples, self.config.seed)
         return _enforce_dislikes(weights if (weights > 0).any() else np.ones(len(weights)), components), powers
 
+    def _calibrate_scores(
+        self, split: Split, components: list[Component], weights: np.ndarray, powers: np.ndarray
+    ) -> float | None:
+        """The logit scale, from lists that reach far into the catalog, since a boost can lift an item from anywhere."""
+        if not (self.task.is_primary or self.task.reads_visit):
+            return None
+        blend, split = (
+            self._build_blend(split.graph, components, weights),
+            self._sample_split(split, CALIBRATION_LIST_COUNT),
+        )
+        terms = [replace(term, power=term.power * power) for term, power in zip(blend.terms, powers, strict=True)]
+        rows = splits.list_rows(split.answers)
+        ranking = Blend(split.graph, self.task, terms, blend.fallback).rank_items(
+            split.build_query(self.task, rows), CALIBRATION_LENGTH
+        )
+        labels = (sparse.gather_entries(split.answers[rows], ranking.items) > 0) & ranking.is_personal[:, None]
+        return learners.fit_logit_scale(np.where(ranking.items < 0, -np.inf, ranking.scores), labels)
+
     def _record(self, components: Iterable[Component], name: str, values: Iterable[Any]) -> None:
         for component, value in zip(components, values, strict=True):
             self._findings[component][name] = value
@@ -306,9 +326,7 @@ def _find_score_level(scores: np.ndarray, rank: int) -> float:
     return float(np.median(levels[np.isfinite(levels)])) if np.isfinite(levels).any() else 0
 
 
-def _measure_blend(
-    examples: Examples, weights: np.ndarray, baselines: dict[str, float], kind: SplitKind
-) -> ValidationMetrics:
+def _measure_blend(examples: Examples, weights: np.ndarray, kind: SplitKind, **fields: Any) -> ValidationMetrics:
     hits = examples.find_hits(examples.compute_scores(weights))
     return ValidationMetrics(
         lists=len(hits),
@@ -316,6 +334,5 @@ def _measure_blend(
         precision=metrics.compute_precision(hits).mean(axis=0).round(4).tolist(),
         recall=metrics.compute_recall(hits, examples.relevant_counts).mean(axis=0).round(4).tolist(),
         split=kind,
-        logit_scale=round(learners.fit_logit_scale(examples, weights), 3) or None,
-        **baselines,
+        **fields,
     )

@@ -12,7 +12,7 @@ from whyldr.graph.visits import VISIT_GAP_SECONDS
 from whyldr.metapath import parser
 from whyldr.model.model import Model
 from whyldr.model.new_item_links import build_new_item_term
-from whyldr.model.ranking import Lists, Ranker, Segment, _build_empty_lists, _write_lists
+from whyldr.model.ranking import Lists, Ranker, Segment, build_empty_lists, write_lists
 from whyldr.schema.event_types import get_event_meaning
 from whyldr.schema.schema import Relation
 from whyldr.scoring.blend import Blend
@@ -82,10 +82,10 @@ def rank_users(
     others = rankers[ITEMS].rank_rows(graph, rows[other_indices], count, mask, exclude_seen)
     if not visit_lists:
         return others
-    lists = _build_empty_lists(len(rows), count)
-    _write_lists(lists, other_indices, others)
+    lists = build_empty_lists(len(rows), count)
+    write_lists(lists, other_indices, others)
     for index, visit_list in visit_lists.items():
-        _write_lists(lists, slice(index, index + 1), visit_list)
+        write_lists(lists, slice(index, index + 1), visit_list)
     return lists
 
 
