@@ -1,5 +1,7 @@
 """The visit task from training to lists, on a synthetic shop with a planted order of browsing."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ import whyldr
 from support.graphs import DAY, START_TIME
 from support.lists import Site, apply_changes, list_ids
 from whyldr.graph.changes import Change
+from whyldr.graph.nodes import NodeTable
 from whyldr.learning import pipeline
 from whyldr.learning.visits import split_visits
 from whyldr.lists.options import ListOptions
@@ -33,8 +36,12 @@ def generate_events():
 
 
 def read_shop(events):
-    ids = [f"{kind}-{index}" for kind in KINDS for index in range(KIND_SIZE)]
-    return whyldr.read_frame(events, items=pl.DataFrame({"item": ids, "name": [id.replace("-", " no") for id in ids]}))
+    """Each item's name is its kind and a word of its own."""
+    graph = whyldr.read_frame(events)
+    ids = graph.list_ids("Item")
+    return replace(
+        graph, nodes=graph.nodes | {"Item": NodeTable.encode(ids, [id.replace("-", " ") + id[:3] for id in ids])}
+    )
 
 
 @pytest.fixture(scope="module")
