@@ -135,7 +135,8 @@ def _apply_requests(
     commit = writes.apply_changes(transaction, replace(state, schema=schema), changes, is_load=False)
 
     def build_result(span: range) -> WriteResult:
-        skipped_row_count = sum(len(changes[index]) - len(commit.accepted[index]) for index in span)
+        sent = (index for index in span if changes[index].action != "name nodes")  # those repeat other rows' ids
+        skipped_row_count = sum(len(changes[index]) - len(commit.accepted[index]) for index in sent)
         return WriteResult(any(commit.are_changed[index] for index in span), skipped_row_count)
 
     return commit, [build_result(span) if isinstance(span, range) else span for span in spans]
