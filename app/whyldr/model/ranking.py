@@ -180,6 +180,8 @@ class Ranker:
         elif self.replaced_items is not None and self.replaced_items[row]:
             return None
         items, scores = stored.items[row], stored.scores[row]
+        if items[0] < 0:  # no list was stored for this row
+            return None
         if mask is not None or self.replaced_items is not None:
             is_allowed = ~self._is_replaced(items) if mask is None else mask[items] & ~self._is_replaced(items)
             items, scores = items[is_allowed], scores[is_allowed]
