@@ -10,6 +10,7 @@ from benchmarks.http_load import encode_requests, measure_inverse_throughput, se
 
 VALUE_PROPERTY = "price"
 SAMPLE_USER_COUNT = 500
+SAMPLE_ITEM_COUNT = 200
 MIN_HIT_COUNT = 30  # of a group of likelihoods, for its rate to mean anything
 CONNECTION_COUNT = 4
 SCENARIO = {
@@ -29,6 +30,7 @@ def run_suite(options):
             test_pairs = pl.read_csv(task_directory / "test.tsv", separator="\t", infer_schema=False)
             print_calibration(model, test_pairs)
             print_revenue(model, test_pairs)
+            print_rail_overlap(model)
             print_scenario_cost(store, test_pairs["user"].unique().sort().to_list())
 
 
@@ -67,6 +69,24 @@ def print_revenue(model, test_pairs):
         ndcg = (1 / (hits["rank"] + 1).log(2) / hits["ideal"]).sum() / len(relevant_counts)
         revenue = hits[VALUE_PROPERTY].sum() / len(relevant_counts)
         print(f"boost_by={boost_by}: NDCG@10 {ndcg:.4f}, and the top 10 earns {revenue:.2f} for each user")
+
+
+def print_rail_overlap(model):
+    """Over a sample of the 1,000 trending items. A variant shares over half of the words of both names."""
+    anchors = model.list_trending_items(n=1000).sample(SAMPLE_ITEM_COUNT, seed=0).select("item", "name").rows()
+    shared_count, variant_counts = 0, np.zeros(2)
+    for item, name in anchors:
+        rails = model.find_similar_items(item, n=5), model.find_complementary_items(item, n=5)
+        shared_count += len(set(rails[0]["item"]) & set(rails[1]["item"]))
+        words = set(name.split())
+        variant_counts += [
+            sum(
+                2 * len(words & other) > max(len(words), len(other)) for other in map(set, map(str.split, rail["name"]))
+            )
+            for rail in rails
+        ]
+    shared, similar, complementary = np.append(shared_count, variant_counts) / (5 * len(anchors))
+    print(f"The top 5s share {shared:.0%}. Variants fill {similar:.0%} of similar, {complementary:.0%} of complements.")
 
 
 def print_scenario_cost(store, users):

@@ -290,6 +290,24 @@ def test_complement_is_not_the_bestseller():
     assert complements["reason"][0].endswith("with teapot")
 
 
+def test_cart_gets_each_items_complement_before_a_variant():
+    random, rows = np.random.default_rng(0), []
+    kits = [["blue china teapot", "red china teapot", "cup"], ["grinder", "filter"]]
+    for order in range(300):
+        items = [f"other {index}" for index in random.choice(40, 2, replace=False)]
+        items += kits[order % 10] if order % 10 < 2 else []
+        rows += [(order % 37, item, item, order, START_TIME + order * DAY) for item in items]
+    frame = pl.DataFrame(rows, ["user", "item", "title", "order_id", "time"], orient="row")
+    model = whyldr.train_model(whyldr.read_frame(frame))
+    cart = model.find_complementary_items(["blue china teapot", "grinder", "unknown"], n=3, reason=True)
+    assert cart["item"][2] == "red china teapot" == model.find_similar_items("blue china teapot")["item"][0]
+    cited = {item: reason.rpartition("with ")[2] for item, reason in cart.select("item", "reason").head(2).rows()}
+    assert cited == {"cup": "blue china teapot", "filter": "grinder"}
+    assert model.find_complementary_items(["unknown"]).is_empty()
+    with pytest.raises(NotFoundError):
+        model.find_complementary_items("unknown")
+
+
 def test_source_is_personal_only_with_evidence(model):
     recommender, options = Site(model), ListOptions()
     apply_changes(recommender, Change("nodes", "User", {"id": ["unlinked"], "properties": [{}]}))

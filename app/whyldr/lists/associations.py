@@ -1,6 +1,6 @@
 """Lists about one node or one cart that no blend ranks: PathSim, complements and audiences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,10 +17,13 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import map_blocks
 from whyldr.metapath.path import Metapath, reverse_metapath
 from whyldr.model.ranking import STORED_LIST_LENGTH, Ranker
+from whyldr.schema.schema import WORD
+from whyldr.scoring.blend import Term
 from whyldr.tasks import ITEMS, SIMILAR
 
 RECOUNTED_NODE_COUNT = 2_000
 MIN_SHARED_BASKET_COUNT = 2
+VARIANT_PENALTY = 0.9
 AUDIENCE_CANDIDATE_FACTOR = 25  # users that are scored for each one that is listed
 MIN_AUDIENCE_CANDIDATES, MAX_AUDIENCE_CANDIDATES = 500, 5_000
 
@@ -73,6 +76,18 @@ def score_complements(graph: Graph, cart: list[int]) -> csr_array:
     is_reliable = (shared.data >= MIN_SHARED_BASKET_COUNT) & (scores > 0)
     coordinates = indices[shared.row[is_reliable]], shared.col[is_reliable]
     return csr_array((scores[is_reliable], coordinates), (len(cart), len(counts)))
+
+
+def demote_variants(scores: csr_array, items: Query, similar_terms: Sequence[Term]) -> csr_array:
+    """Each score × (1 − VARIANT_PENALTY · the squared cosine of the two names' words).
+
+    People buy a product's other colors with it too, but those are substitutes, which the similar list shows.
+    """
+    for term in similar_terms:
+        if scores.nnz and term.component.parse_path(items.graph.schema)[0].end == WORD:
+            cosines = term.scorer.retrieve_candidates(items)
+            return scores - VARIANT_PENALTY * scores.multiply(cosines[:, : scores.shape[1]].power(2))
+    return scores
 
 
 def score_audience(

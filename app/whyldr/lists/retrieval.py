@@ -124,6 +124,8 @@ def _retrieve_complements(context: ListContext) -> Retrieved:
         catalog.require_row(context.label, request.items[0])
     cart = list(dict.fromkeys(catalog.find_rows(context.label, request.items)))
     scores = associations.score_complements(context.model.graph, cart)
+    query = Query(catalog.graph, context.label, np.array(cart, np.int32))
+    scores = associations.demote_variants(scores, query, context.model.terms.get(SIMILAR, ()))
     totals = scores.sum(axis=0)
     return VectorSource(rows := np.flatnonzero(totals), totals[rows], cart, scores), cart + _list_seen_items(context)
 
