@@ -50,7 +50,8 @@ def predict_pruning(database: Database, settings: Settings) -> dict[int, Pruning
     (versions, active_number, pinned_numbers), now = _read_retention_inputs(database), time.time()
     if not versions:
         return {}
-    trained = Version.model_construct(version=versions[0].version + 1, files="", created=now)
+    new_fields = {"version": versions[0].version + 1, "files": "", "is_trained": True, "activated": True}
+    trained = versions[0].model_copy(update=new_fields | {"created": now, "rejection": None})
     replaced = [
         old.model_copy(update={"deactivated": now}) if old.version == active_number else old for old in versions
     ]
