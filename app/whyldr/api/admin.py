@@ -91,7 +91,7 @@ def add_metapath(body: NewMetapath, service: Served) -> answers.QueuedJob:
     if request.add and (component := request.add.get_component()).needs_times(schema):
         # A load since the training may have added times, so the model's own graph cannot decide.
         presets.check_component(component, _get_current_graph(service).base.copy())
-    return answers.QueuedJob(job=service.submit(request))
+    return answers.QueuedJob(job=service.submit_job(request))
 
 
 @router.delete("/metapaths/{name:path}", status_code=202)
