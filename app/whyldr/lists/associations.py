@@ -23,7 +23,7 @@ from whyldr.tasks import ITEMS, SIMILAR
 
 RECOUNTED_NODE_COUNT = 2_000
 MIN_SHARED_BASKET_COUNT = 2
-VARIANT_PENALTY = 0.9
+VARIANT_PENALTY = 0.7  # a strong complement with a like name still ranks above chance pairs
 AUDIENCE_CANDIDATE_FACTOR = 25  # users that are scored for each one that is listed
 MIN_AUDIENCE_CANDIDATES, MAX_AUDIENCE_CANDIDATES = 500, 5_000
 
