@@ -14,7 +14,7 @@ from whyldr.linalg.compiled import Kernel
 from whyldr.scoring.blend import Blend
 
 # The length of a shortlist, and the number of random items that stand for all the rest, as a list ranks those too.
-SAMPLE_SIZES, VISIT_SAMPLE_SIZES = (200, 24), (100, 12)
+SAMPLE_SIZES, VISIT_SAMPLE_SIZES = (200, 24), (40, 2)
 
 
 @dataclass(frozen=True)
