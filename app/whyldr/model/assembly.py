@@ -10,13 +10,14 @@ import numpy as np
 from whyldr.components.base import is_content_step, list_item_steps
 from whyldr.components.neighbors import ItemPeers, Similarity
 from whyldr.graph.graph import Graph
+from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import Query
 from whyldr.graph.search import NameIndex
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import is_part_of_target, is_passive_step, list_steps_from
 from whyldr.model.fitting import fit_fallback, fit_term, list_cold_items
 from whyldr.model.model import Model
-from whyldr.model.rankers import build_rankers
+from whyldr.model.rankers import build_rankers, mark_visiting_users, rank_unmarked_rows
 from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics
 from whyldr.model.summation import sum_terms
@@ -72,7 +73,7 @@ def fit_model(
     _ = graph.user_history, graph.baskets
     graph.fit_cache.clear()
     rankers = {name: ranker for name, ranker in build_rankers(model).items() if tasks[name].has_stored_lists}
-    return replace(model, stored_lists={name: _rank_all_rows(graph, ranker) for name, ranker in rankers.items()})
+    return replace(model, stored_lists={name: _rank_all_rows(model, ranker) for name, ranker in rankers.items()})
 
 
 def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> list[Term]:
@@ -116,6 +117,11 @@ def _inherit_first_seen_times(graph: Graph, previous: Model | None) -> np.ndarra
     return np.array([known_times.get(id, now) for id in graph.nodes[label].ids])
 
 
-def _rank_all_rows(graph: Graph, ranker: Ranker) -> Lists:
-    rows = np.arange(graph.count_nodes(ranker.blend.task.query_label), dtype=np.int32)
-    return ranker.rank_rows(graph, rows, STORED_LIST_LENGTH, None)
+def _rank_all_rows(model: Model, ranker: Ranker) -> Lists:
+    """A user whom the visit blend answers needs no stored list, and most users of a log of views are such."""
+    graph, task = model.graph, ranker.blend.task
+    rows = np.arange(graph.count_nodes(task.query_label), dtype=np.int32)
+    is_skipped = (
+        mark_visiting_users(model, GraphOverlay(graph), rows) if task.is_primary else np.zeros(len(rows), np.bool_)
+    )
+    return rank_unmarked_rows(ranker, graph, rows, is_skipped, STORED_LIST_LENGTH)

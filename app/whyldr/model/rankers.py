@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from whyldr.graph.events import Feedback
+from whyldr.graph.graph import Graph
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import ContextNodes, Query
 from whyldr.graph.visits import VISIT_GAP_SECONDS
@@ -73,19 +74,36 @@ def rank_users(
     exclude_seen: bool | None = None,
 ) -> Lists:
     """Each user's list from the task that `build_item_query` chooses, padded to `count`."""
-    visit_lists = {}
-    for index, row in enumerate(rows.tolist() if _list_visit_relations(model, graph) else ()):
-        task, query = build_item_query(model, graph, row, {})
-        if query.context_nodes:
-            visit_lists[index] = rankers[task].rank_items(query, count, mask, exclude_seen)
-    other_indices = np.delete(np.arange(len(rows)), list(visit_lists))
-    others = rankers[ITEMS].rank_rows(graph, rows[other_indices], count, mask, exclude_seen)
-    if not visit_lists:
-        return others
+    has_visit = mark_visiting_users(model, graph, rows)
+    lists = rank_unmarked_rows(rankers[ITEMS], graph, rows, has_visit, count, mask, exclude_seen)
+    for index in np.flatnonzero(has_visit).tolist():
+        task, query = build_item_query(model, graph, rows.item(index), {})
+        write_lists(lists, slice(index, index + 1), rankers[task].rank_items(query, count, mask, exclude_seen))
+    return lists
+
+
+def mark_visiting_users(model: Model, graph: GraphOverlay, rows: np.ndarray) -> np.ndarray:
+    """Whether each user's list starts from a stored visit."""
+    if not _list_visit_relations(model, graph):
+        return np.zeros(len(rows), np.bool_)
+    return np.array([row >= 0 and bool(_list_visit_items(model, graph, row)) for row in rows.tolist()], np.bool_)
+
+
+def rank_unmarked_rows(
+    ranker: Ranker,
+    graph: Graph | GraphOverlay,
+    rows: np.ndarray,
+    is_skipped: np.ndarray,
+    count: int,
+    mask: np.ndarray | None = None,
+    exclude_seen: bool | None = None,
+) -> Lists:
+    """`Ranker.rank_rows`, with an empty list for each skipped row."""
+    ranked = ranker.rank_rows(graph, rows[~is_skipped], count, mask, exclude_seen)
+    if not is_skipped.any():
+        return ranked
     lists = build_empty_lists(len(rows), count)
-    write_lists(lists, other_indices, others)
-    for index, visit_list in visit_lists.items():
-        write_lists(lists, slice(index, index + 1), visit_list)
+    write_lists(lists, ~is_skipped, ranked)
     return lists
 
 
