@@ -47,7 +47,7 @@ def match_clicks(pending_clicks: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFr
 
 def deduplicate_clicks(clicks: pl.DataFrame) -> pl.DataFrame:
     """The first click of each list and item, in the order of `click_time`."""
-    return clicks.sort("click_time").unique(["id", "item"], keep="first", maintain_order=True)
+    return clicks.sort("click_time").filter((pl.col("id").hash(0) ^ pl.col("item").hash(1)).is_first_distinct())
 
 
 def resolve_merges(merges: pl.DataFrame) -> pl.DataFrame:

@@ -11,27 +11,30 @@ from whyldr.experiments.statistics import ERROR_RATE, Moments, compare_variants
 
 METRIC_COLUMNS = {"clicks": "click_count", "conversions": "conversion_count", "value": "value"}
 _DAY = (pl.col("time") // DAY_SECONDS).cast(pl.Int64).alias("day")
+_PARTICIPANT_SUMS = pl.col("time").min(), pl.col("variant").min_by("time"), pl.col("list_count").sum()
 
 
 def sum_participants(participants: pl.DataFrame) -> pl.DataFrame:
     """A row for each experiment and user, with the time and variant of their first list."""
-    return participants.group_by("experiment", "user").agg(
-        pl.col("time").min(), pl.col("variant").min_by("time"), pl.col("list_count").sum()
-    )
+    return participants.group_by("experiment", "user").agg(_PARTICIPANT_SUMS)
 
 
 def compute_result(
     experiment: Experiment, participants: pl.DataFrame, clicks: pl.DataFrame, events: pl.DataFrame, end_time: float
 ) -> dict[str, Any]:
     """`participants` and `clicks` are the experiment's own. `events` are anyone's target events, with their values."""
-    participants = sum_participants(participants)
+    # Sorted 64-bit hashes group several times faster than text, and a million users collide once in 30 million runs.
+    user_hash = pl.col("user").hash()
+    participants = participants.select(user_hash, "time", "variant", "list_count").sort("user")
+    participants = participants.group_by("user").agg(_PARTICIPANT_SUMS)
     outcomes = pl.concat(
         [
             clicks.select(time=pl.max_horizontal("time", "click_time"), user="list_user", click_count=1),
             events.select("time", "user", "value", conversion_count=1),
         ],
         how="diagonal",
-    ).join(participants.select("user", "variant", first_time="time"), "user")
+    ).with_columns(user_hash)
+    outcomes = outcomes.join(participants.select("user", "variant", first_time="time"), "user")
     outcomes = outcomes.filter(pl.col("time").is_between("first_time", end_time)).fill_null(0)
     user_sums = participants.group_by("variant").agg(pl.col("list_count").sum(), user_count=pl.len())
     outcome_sums = outcomes.group_by("variant").agg(pl.col(METRIC_COLUMNS.values()).sum())
