@@ -31,7 +31,7 @@ def fold_log(database: Database, min_age: float = 0) -> None:
     now, _, segments = database.transact(
         partial(impressions.list_segments, states=[SegmentState.NEW, SegmentState.DIRTY])
     )
-    while segments and database.transact(partial(_run_fold_step, end_time=now - min_age)):
+    while segments and impressions.transact_log(database, partial(_run_fold_step, end_time=now - min_age)):
         pass
 
 
@@ -42,7 +42,7 @@ def read_tables(database: Database, *tables: str) -> dict[str, pl.DataFrame]:
         segments = list_locked_segments(transaction)
         return {table: impressions.read_table(transaction, table, segments) for table in tables}
 
-    return database.transact(read)
+    return impressions.transact_log(database, read)
 
 
 def list_locked_segments(transaction: Transaction) -> list[Segment]:
@@ -61,7 +61,7 @@ def list_logged_users(database: Database) -> list[str]:
         frames = _iterate_personal_frames(transaction, list_locked_segments(transaction))
         return list({user for segment, frame in frames for user in _iterate_users(segment.table, frame)})
 
-    return database.transact(read)
+    return impressions.transact_log(database, read)
 
 
 def export_logged_user(database: Database, id: str) -> dict[str, list[Any]]:
@@ -86,7 +86,7 @@ def export_logged_user(database: Database, id: str) -> dict[str, list[Any]]:
         }
 
     fold_log(database)
-    return database.transact(read)
+    return impressions.transact_log(database, read)
 
 
 def _run_fold_step(transaction: Transaction, end_time: float) -> bool:

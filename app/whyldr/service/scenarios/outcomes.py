@@ -44,7 +44,7 @@ def compute_result(database: Database, graph: GraphOverlay, experiment: Experime
 
 def expire_log(database: Database, graph: GraphOverlay, properties: ValueProperties, keep_days: float) -> None:
     """Deletes rows older than `keep_days`, and keeps their sums. Clicks stay while an experiment needs them."""
-    database.transact(partial(_expire_rows, graph=graph, properties=properties, keep_days=keep_days))
+    impressions.transact_log(database, partial(_expire_rows, graph=graph, properties=properties, keep_days=keep_days))
 
 
 def _expire_rows(transaction: Transaction, graph: GraphOverlay, properties: ValueProperties, keep_days: float) -> None:

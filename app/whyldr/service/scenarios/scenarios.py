@@ -32,7 +32,8 @@ def save_scenario(runtime: ScenarioRuntime, name: str, scenario: Scenario) -> di
             raise InvalidError(f"There may be at most {MAX_SCENARIOS} scenarios. Delete one first.")
         scenarios.write_scenario(transaction, name, scenario.model_dump_json())
 
-    metadata.create_store(runtime.database)  # the store of an earlier release lacks the log's constraints
+    if not runtime.plans:  # the store of an earlier release lacks the log's constraints
+        metadata.create_store(runtime.database)
     metadata.run_locked(runtime.database, save)
     runtime.refresh()
     runtime.record_values()

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from io import BytesIO
 from itertools import batched
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from whyldr.errors import UnavailableError
-from whyldr.store.connection.database import Transaction, load_queries
+from whyldr.store.connection.database import Database, Transaction, load_queries
 from whyldr.store.records.metadata import State
 
 QUERIES = load_queries("impressions")
@@ -76,6 +76,12 @@ def lock_log(transaction: Transaction) -> State:
     if not rows:
         raise UnavailableError(_NO_STORE)
     return State(**rows[0])
+
+
+def transact_log[Result](database: Database, work: Callable[[Transaction], Result]) -> Result:
+    """For `work` that calls `lock_log`. The first call ever also takes the store's lock, so it is made apart."""
+    database.transact(lock_log)
+    return database.transact(work)
 
 
 def append_batch(transaction: Transaction, writer: str, sequence: int, frames: Mapping[str, pl.DataFrame]) -> None:
