@@ -21,7 +21,7 @@ def build_schema(names, target):
     ("names", "expected"),
     [
         ("impression,view_item_list,Product List Viewed", "shown"),
-        ("blockbuster_view,clickout item,view_cart,pageview", "viewed"),
+        ("blockbuster_view,clickout item,view_cart,pageview,unique_view,cancel_button_click", "viewed"),
         ("addToCart,Product Added,add_to_wishlist,begin_checkout", "carted"),
         ("Order Completed,PURCHASED,transaction,checkout_completed", "bought"),
         ("thumbs_up,video_like,is_follow", "liked"),

@@ -117,6 +117,11 @@ def test_only_a_certain_status_drops_rows(write_table):
     )
     message, contents = load_as_advised(write_table("patron,book,returned u,a,yes u,b,no"))
     assert "'returned': 'no' (1), 'yes' (1)" in message and len(get_rows(contents)["INTERACTED"]) == 2
+    assert "may mark rows" in str(read_error(write_table("customer,sku,account_status u,a,cancelled v,b,active")))
+
+
+def test_votes_on_a_review_are_no_flags(write_table):
+    assert list(get_rows(read_input(write_table("user,item,rating,likes,dislikes u,a,5,3,1 v,a,4,0,0")))) == ["RATED"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from whyldr.schema.schema import AnnotationKind, Relation, Schema
 
 @dataclass(frozen=True)
 class Contents:
-    """Every id is clean text, every time is whole seconds since 1970 (UTC), and no frame repeats a key.
+    """Every id is clean text, every time is seconds since 1970 (UTC), and no frame repeats a key.
 
     - `nodes`: `id`, then any properties, the display name among them. A null leaves a property as it is.
       A date is a datetime in UTC.

@@ -84,8 +84,10 @@ def classify_event_name(name: str) -> EventMeaning:
         action = "purchase" if is_refund else "" if text == "taken back" else None
         return EventMeaning(None) if action is None else EventMeaning(EventType.TAKEN_BACK, action)
     for action, (event_type, pattern) in _ACTIONS.items():
-        if re.fullmatch(pattern, remainder):
-            return EventMeaning(event_type if remainder == text else EventType.TAKEN_BACK, action)
+        if re.fullmatch(pattern, text):
+            return EventMeaning(event_type, action)
+        if event_type not in (EventType.SHOWN, EventType.VIEWED) and re.fullmatch(pattern, remainder):
+            return EventMeaning(EventType.TAKEN_BACK, action)
     return EventMeaning(None)
 
 

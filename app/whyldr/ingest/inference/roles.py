@@ -24,6 +24,10 @@ _CLOCK = r"(?i)^\d\d?:\d\d[:.\d ]*([ap]m)?$"
 _SESSION = r"\b(session ?(id|key|uuid|no|number)?|visit ?id)$"
 _QUANTITY = r"\b(quantity|qty|units)\b"
 _COMMERCE = r"\b(order|invoice|purchase|transaction|payment|product|sku|price|quantity|qty|customer)"
+_ORDER_STATUS = (
+    r"^((order|line|item|lineitem|purchase|transaction|invoice|payment|financial|fulfil+ment|delivery|shipping"
+    r"|return|refund) )*(status|state)$"
+)
 _EVENT_TIME = r"\b(created?|added|event|order|purchase|invoice|transaction|review|rated|start(ed)?)"
 _LATER_TIME = r"\b(updated?|modified|ship|deliver|cancel|refund|return|approv|due|required|estimat|publish|join)"
 
@@ -185,14 +189,15 @@ def find_name_column(columns: Iterable[Column], key: Column) -> Column | None:
 
 
 def _find_statuses(columns: list[Column], result: Inference) -> list[Column]:
-    """These drop rows. Outside a table of orders, `returned` may be said of a loan or a visitor."""
+    """These drop rows. `returned` may be said of a loan or a visitor, and `account_status` is no order's."""
     matches = []
     for column in columns:
         if has_words(column.name, r"\b(status|state)$") and not column.is_list:
             matches += [column] * any(map(statuses.is_void_status, column.read_cells().drop_nulls().unique().head(100)))
         elif has_words(column.name, statuses.VOID_FLAG):
             matches += [column] * (column.is_binary or (column.times is not None and column.filled_share < 0.5))
-    if matches and not _select(result.columns.values(), _COMMERCE):
+    is_certain = _select(matches, f"{_ORDER_STATUS}|{statuses.VOID_FLAG}") == matches
+    if matches and not (is_certain and _select(result.columns.values(), _COMMERCE)):
         text = f"{matches[0].name!r} may mark rows that are no purchases. As the `status`, it leaves them out."
         result.add_question(text, "status", matches, None)
         return []
@@ -214,9 +219,9 @@ def is_event_type(column: Column, item: Column | None = None) -> bool:
 
 
 def _get_flag_type(column: Column) -> EventType | None:
-    """Some words, as in `on_sale` and `is_subscribed`, describe an item or a user as often as an event."""
+    """Some words, as in `on_sale`, `is_subscribed` and `likes`, as often describe an item, a user or a review."""
     event_type = classify_event_name(column.name).type
-    is_vague = has_words(column.name, r"\b(sales?|open|subscribed?|up|down|blocked|hidden)\b")
+    is_vague = has_words(column.name, r"\b(sales?|open|subscribed?|up|down|blocked|hidden|(dis)?likes|follows)\b")
     return None if is_vague or event_type == EventType.TAKEN_BACK else event_type
 
 

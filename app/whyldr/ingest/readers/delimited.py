@@ -91,7 +91,7 @@ def _list_delimiters(layout: Layout, head: list[str]) -> Sequence[str]:
         return ["::"]
     # Spaces are a delimiter only between bare numbers and words, never within a column of names.
     if (
-        all(re.fullmatch(r"[\w.:-]+( [\w.:-]+)* ?", line) for line in lines)
+        all(re.fullmatch(r"([\w.:-]+( [\w.:-]+)+|\d+) ?", line) for line in lines)
         and any(" " in line for line in lines)
         and (layout.columns or re.search(r"\d ?$", lines[-1]))
     ):
