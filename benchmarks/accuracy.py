@@ -57,7 +57,7 @@ def _measure_whyldr(task_directory, score_lists):
         for preset in ("h", "hm", "auto") if task_directory.name == PAPER_TASK else ("auto",):
             cost = common.measure_command(store, "train", "--preset", preset)
             store.run("export", "-n", 10, "--out", lists_path := store.home / "lists.csv", *candidates)
-            ndcg, figures = score_lists(lists_path), store.json("status")["model"]["figures"]
+            ndcg, figures = score_lists(lists_path), store.run_json("status")["model"]["figures"]
             forecast = figures.get("new-items" if candidates else "items", {}).get("ndcg")
             print(f"{task_directory.name}, {preset}: {ndcg:.4f} (validation {forecast}); train {cost}")
     return ndcg, cost.seconds

@@ -54,7 +54,7 @@ def run_suite(options):
         def measure_lists(url):
             return [np.median([measure_latency(url, requests) for _ in range(3)]) for requests in lists.values()]
 
-        with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+        with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
             send_visits(served.url, visitors[:SAMPLE_SIZE])
             before, first_memory = measure_lists(served.url), _format_memory(served)
             starts = range(SAMPLE_SIZE, visitor_count, CHUNK_VISITOR_COUNT)
@@ -68,7 +68,7 @@ def run_suite(options):
             print(f"The worker's memory: {_format_memory(served)}, from {first_memory}")
             expected = served.get(f"/recommend/{visitors[-1]}").json()["items"]
         start_time = time.perf_counter()
-        with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+        with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
             actual = served.get(f"/recommend/{visitors[-1]}").json()["items"]
             print(f"A restart: {format_duration(time.perf_counter() - start_time)}, and {_format_memory(served)}")
         assert [item["id"] for item in actual] == [item["id"] for item in expected]

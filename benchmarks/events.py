@@ -25,7 +25,7 @@ def run_suite(options):
             common.measure_command(store, "train")
             peer_environment = store.env | {"PEER_DATASET": str(dataset_path), "OPENBLAS_NUM_THREADS": "1"}
             with (
-                store.serving(WHYLDR_RETRAIN_AFTER="0") as served,
+                store.serve(WHYLDR_RETRAIN_AFTER="0") as served,
                 serve_app("benchmarks.event_service:app", **peer_environment) as peer_url,
             ):
                 served.admin.put("/admin/scenarios/home", json={"options": {}}).raise_for_status()

@@ -49,7 +49,7 @@ def _measure_features(store, source, later_load_size=None):
     has_prices = "price" in graph.nodes[recommender.item_label].properties
     _time_commands(store, recommender, users[0], items)
     _time_python(store, Model(**vars(recommender.model)), users, items, has_prices)
-    with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+    with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
         _time_reads(served, recommender, users, items)
         if not graph.schema.annotations:
             _time_scenarios(store, served, users, items)
@@ -57,7 +57,7 @@ def _measure_features(store, source, later_load_size=None):
         if later_load_size:
             _time_reads_during_load(store, served, users, later_load_size)
         job, seconds = common.time_call(
-            lambda: served.finish(
+            lambda: served.wait_for_job(
                 served.admin.post("/admin/metapaths", json={"path": "UR", "method": "user-knn"}), JOB_TIMEOUT_SECONDS
             )
         )

@@ -15,7 +15,7 @@ import httptools
 import numpy as np
 import orjson
 from fastapi import FastAPI
-from whyldr.api.serving import free_port
+from whyldr.api.serving import find_free_port
 
 from tests.support.processes import ADMIN_KEY, API_KEY, wait_until
 
@@ -99,7 +99,7 @@ def measure_inverse_throughput(url, requests, connection_count):
 @contextmanager
 def serve_app(app_name, **environment):
     """One uvicorn worker, in a process of its own. Yields its URL."""
-    port = free_port(HOST, 0)
+    port = find_free_port(HOST, 0)
     command = [sys.executable, "-m", "uvicorn", app_name, "--host", HOST, "--port", str(port), "--log-level", "error"]
 
     def is_listening():

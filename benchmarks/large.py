@@ -9,7 +9,7 @@ import psutil
 from benchmarks import common, synthetic
 from benchmarks.common import format_duration, measure_command, print_ratio
 from benchmarks.http_load import encode_request, encode_requests, measure_latency, send_requests
-from tests.support.processes import ADMIN_KEY, API_KEY, serving
+from tests.support.processes import ADMIN_KEY, API_KEY, start_service
 
 SIZES = (100_000, 20_000, 2_000_000), (1_000_000, 200_000, 20_000_000)  # users, items, events
 REQUEST_COUNT = 500
@@ -36,7 +36,7 @@ def measure_training(store, size):
 def compare_serving(stores):
     random, keys = np.random.default_rng(0), {"WHYLDR_ADMIN_KEY": ADMIN_KEY, "WHYLDR_API_KEY": API_KEY}
     with ExitStack() as stack:
-        servers = [stack.enter_context(serving(store.env | keys, "serve")) for store in stores]
+        servers = [stack.enter_context(start_service(store.env | keys, "serve")) for store in stores]
         user_lists, item_lists = (
             [[f"{name}-{row}" for row in random.integers(size[index], size=REQUEST_COUNT)] for size in SIZES]
             for index, name in enumerate(("user", "item"))

@@ -65,7 +65,7 @@ def compare_loading(store, lastfm_directory):
 
 def _compare_projection(database, schema, users):
     path = parser.parse_metapath("UTR", schema)
-    query = f"CALL () {{ {cypher.whole_path(path, schema, 'n0.id IN $users')} }} RETURN sum(walks) AS walks"
+    query = f"CALL () {{ {cypher.build_path_query(path, schema, 'n0.id IN $users')} }} RETURN sum(walks) AS walks"
     database.scan(query, users=users[::USER_STRIDE])
     walk_count, query_seconds = time_call(lambda: database.scan(query, users=users)[0]["walks"])
     runs = [

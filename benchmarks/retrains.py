@@ -17,11 +17,11 @@ def write_post(served, number):
 
 
 def measure_growth(store):
-    with store.serving() as served:
+    with store.serve() as served:
         for number in range(1, TRAINING_COUNT + 1):
             write_post(served, number)
-            assert served.finish(served.admin.post("/admin/train"))["state"] == "done"
-            served.ids("/recommend/listener-1", explain=True)
+            assert served.wait_for_job(served.admin.post("/admin/train"))["state"] == "done"
+            served.get_ids("/recommend/listener-1", explain=True)
             if number % 5 == 0:
                 memory = psutil.Process(served.process.pid).memory_info().rss / 2**20
                 time.sleep(2)  # a job prunes old versions after it is done
@@ -35,7 +35,7 @@ def measure_pacing(store):
     def list_retrainings():
         return [job for job in jobs.read_jobs(store.database) if job["is_automatic"]]
 
-    with store.serving(WHYLDR_RETRAIN_AFTER="1") as served:
+    with store.serve(WHYLDR_RETRAIN_AFTER="1") as served:
         for number in takewhile(lambda _: len(list_retrainings()) < PACED_RETRAINING_COUNT, count(TRAINING_COUNT + 1)):
             write_post(served, number)
             time.sleep(0.5)

@@ -90,7 +90,7 @@ def print_rail_overlap(model):
 
 
 def print_scenario_cost(store, users):
-    with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+    with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
         served.admin.put("/admin/scenarios/home", json={"options": SCENARIO}).raise_for_status()
         loads = [encode_requests(f"/recommend/{{}}{query}", users) for query in ("", "?scenario=home")]
         for requests in loads:

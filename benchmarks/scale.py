@@ -8,7 +8,7 @@ import psutil
 from benchmarks import common, cypher_baseline, synthetic
 from benchmarks.common import format_duration, measure_command, print_ratio
 from benchmarks.http_load import encode_requests, measure_latency, send_requests
-from tests.support.processes import dask_cluster
+from tests.support.processes import start_dask_cluster
 
 CLUSTER_SIZE = 10  # the size that is trained on Dask too
 USER_COUNT = 60
@@ -26,19 +26,19 @@ def run_suite(options):
             for name, *arguments in (["load", path], ["train"], ["export", "--out", store.home / "lists.csv"]):
                 cost = measure_command(store, name, *arguments)
                 print(f"{name}: {cost}, grown by {np.divide(cost, first_costs.setdefault(name, cost)).round(1)}")
-            figures = store.json("status")["model"]["figures"]["items"]
+            figures = store.run_json("status")["model"]["figures"]["items"]
             print(f"Validation: {figures['ndcg']}, against popularity's {figures['popular_ndcg']}")
             print(f"Model files: {common.count_model_bytes(store) / 2**30:.2f} GiB")
             _measure_serving(store, users)
             _measure_worker_memory(store, users)
             if size == CLUSTER_SIZE:
-                with dask_cluster(store.home) as (address, *_):
+                with start_dask_cluster(store.home) as (address, *_):
                     print(f"train on two Dask workers: {measure_command(store, 'train', '--scheduler', address)}")
 
 
 def _measure_serving(store, users):
     live_seconds, start_time = np.median(cypher_baseline.measure_live_query(store.database, users)), time.perf_counter()
-    with store.serving() as served:
+    with store.serve() as served:
         served.get("/readyz").raise_for_status()
         print(f"Ready after {format_duration(time.perf_counter() - start_time)}")
         for title, requests, target in (
@@ -53,7 +53,7 @@ def _measure_serving(store, users):
 
 def _measure_worker_memory(store, users):
     """Each worker's resident memory, and the part of it that is not the model's files or other shared pages."""
-    with store.serving("--workers", 2) as served:
+    with store.serve("--workers", 2) as served:
         time.sleep(5)  # for the second worker
         send_requests(served.url, 4 * encode_requests("/recommend/{}?explain=true", users), 16)
         children = sorted(psutil.Process(served.process.pid).children(), key=lambda child: -child.memory_info().rss)

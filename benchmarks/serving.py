@@ -19,7 +19,7 @@ from whyldr.metapath import parser
 from benchmarks import common
 from benchmarks.common import format_duration, interleave_measurements, print_ratio, sample_ids
 from benchmarks.http_load import encode_request, encode_requests, measure_inverse_throughput, send_requests, serve_app
-from tests.support.processes import Served
+from tests.support.processes import ServiceClient
 
 DEFAULT_TASKS = ("lastfm-discover", "beauty-next")
 CONNECTION_COUNT = 4
@@ -48,7 +48,7 @@ def open_comparison(task_directory):
         store.run("load", dataset_path := task_directory / "dataset.toml")
         common.measure_command(store, "train")
         with (
-            store.serving(WHYLDR_RETRAIN_AFTER="0") as served,
+            store.serve(WHYLDR_RETRAIN_AFTER="0") as served,
             serve_app("benchmarks.als_service:app", PEER_DATASET=str(dataset_path), OPENBLAS_NUM_THREADS="1") as url,
         ):
             yield Comparison(served, url, common.open_store_recommender(store).model.graph, task_directory)
@@ -56,7 +56,7 @@ def open_comparison(task_directory):
 
 @dataclass
 class Comparison:
-    served: Served
+    served: ServiceClient
     peer_url: str
     graph: Graph
     task_directory: Path

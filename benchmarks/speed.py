@@ -36,7 +36,7 @@ def run_suite(options):
         users = common.sample_ids(graph, "User", USER_COUNT)
         live_times = cypher_baseline.measure_live_query(store.database, users)
         _compare_commands(store, recommender, live_times.mean() * graph.count_nodes("User"))
-        with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+        with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
             _compare_reads(store, served, graph, users, np.median(live_times))
             _compare_writes(store, served, graph)
 

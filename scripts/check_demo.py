@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from whyldr.api.serving import free_port
+from whyldr.api.serving import find_free_port
 
 START_TIMEOUT_SECONDS = 300
 
@@ -21,7 +21,7 @@ def is_ready(port: int) -> bool:
 
 
 def main() -> None:
-    port = free_port("127.0.0.1", 0)
+    port = find_free_port("127.0.0.1", 0)
     command = [str(Path(sys.executable).with_name("whyldr")), "demo", "--port", str(port)]
     deadline = time.monotonic() + START_TIMEOUT_SECONDS
     with (

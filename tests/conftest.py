@@ -60,7 +60,7 @@ def database(neo4j_home):
 def store(database, tmp_path):
     """Empty. The server has one database, so a module uses either this or `sample`."""
     store = Store(tmp_path, database)
-    store.wipe()
+    store.clear()
     return store
 
 
@@ -68,7 +68,7 @@ def store(database, tmp_path):
 def sample(database, tmp_path_factory):
     """The synthetic sample, loaded and trained."""
     store = Store(tmp_path_factory.mktemp("home"), database)
-    store.wipe()
+    store.clear()
     store.run("load", "sample")
     store.run("train")
     return store
@@ -76,7 +76,7 @@ def sample(database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(sample):
-    with sample.serving() as client:
+    with sample.serve() as client:
         yield client
 
 

@@ -41,7 +41,7 @@ class Settings(BaseSettings):
     def models(self) -> Path:
         return self.home.expanduser() / "models"
 
-    def key(self, role: Literal["admin", "api"]) -> str:
+    def get_key(self, role: Literal["admin", "api"]) -> str:
         given = self.admin_key if role == "admin" else self.api_key
         return given.get_secret_value() if given else ensure_secret(self.home.expanduser() / f"{role}-key")
 

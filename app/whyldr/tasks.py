@@ -44,7 +44,7 @@ def get_tasks(schema: Schema) -> dict[str, Task]:
         ]
     for kind in schema.annotations:
         if kind.tag and (kind.user, kind.resource) == (target.start, target.end):
-            step = Step(((Hop(kind.relations()[2]),),))
+            step = Step(((Hop(kind.list_relations()[2]),),))
             tasks.append(Task(TAGS, step, step, step.start, holds_out_rows=True))
     for relation in schema.relations:
         if relation.source == relation.target == target.start != target.end:

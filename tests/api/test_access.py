@@ -9,7 +9,7 @@ import pytest
 from starlette.testclient import TestClient
 from support.processes import ADMIN_KEY
 from whyldr.api import signin
-from whyldr.api.app import routes
+from whyldr.api.app import build_app
 from whyldr.api.guard import Guard
 from whyldr.ownership import get_personal_labels
 from whyldr.schema.schema import NodeType, Relation, Schema
@@ -26,7 +26,7 @@ DEMO_ROUTES = {*PUBLIC_ROUTES, "GET /recommend/{user}"}
 @pytest.fixture(scope="module")
 def public_server(sample):
     """With a generated API key and a path prefix."""
-    with sample.serving("--public", WHYLDR_PATH_PREFIX=f"{PREFIX}/", WHYLDR_API_KEY="") as server:
+    with sample.serve("--public", WHYLDR_PATH_PREFIX=f"{PREFIX}/", WHYLDR_API_KEY="") as server:
         yield server
 
 
@@ -34,12 +34,12 @@ def public_server(sample):
 @pytest.mark.parametrize("mode", ["closed", "public", "demo"])
 @pytest.mark.parametrize("prefix", ["", PREFIX])
 def test_routes_are_closed_unless_marked(tmp_path, host, mode, prefix):
-    app = routes()
+    app = build_app()
     settings = Settings(home=tmp_path, host=host, public=mode == "public", demo=mode == "demo", path_prefix=prefix)
     for path in ("/unmarked", "/healthz", "/admin/unmarked"):
         app.add_api_route(path, lambda: None, methods=["PUT"], operation_id=path)
     client = TestClient(Guard(app, settings), "http://localhost", raise_server_exceptions=False)
-    api_headers, keyless_routes = {"Authorization": f"Bearer {settings.key('api')}"}, set()
+    api_headers, keyless_routes = {"Authorization": f"Bearer {settings.get_key('api')}"}, set()
     for path, methods in app.openapi()["paths"].items():
         for method in map(str.upper, methods):
             url = prefix + re.sub(r"{\w+}", "1", path)
@@ -197,7 +197,7 @@ def test_token_is_bound_to_its_key():
 
 def test_only_the_admin_key_names_other_users_playlists(sample, public_server):
     admin, api_key = public_server.admin, (sample.home / "api-key").read_text()
-    public_server.finish(admin.post("/admin/metapaths", json={"path": "URPR", "method": "walk"}))
+    public_server.wait_for_job(admin.post("/admin/metapaths", json={"path": "URPR", "method": "walk"}))
     admin.put("/admin/weights", json={"weights": {"walk:URPR": 100.0}}).raise_for_status()
 
     def get_playlist_paths(key):

@@ -16,14 +16,14 @@ NO_RETRAINING = {"WHYLDR_RETRAIN_AFTER": "0"}
 @pytest.fixture(scope="module")
 def shop(database, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("home"), database)
-    store.wipe()
+    store.clear()
     load_shop(store).run("train")
     return store
 
 
 @pytest.fixture(scope="module")
 def site(shop):
-    with shop.serving(**NO_RETRAINING) as server:
+    with shop.serve(**NO_RETRAINING) as server:
         yield server
 
 
@@ -48,7 +48,7 @@ def test_first_views_count_at_once_and_equal_the_same_items_sent_with_the_reques
     assert read_edges(shop, "first") == [("VIEW", "p1"), ("VIEW", "p5")]
     stored, sent = site.get("/recommend/first").json(), site.post("/recommend", json={"items": ["p5", "p1"]}).json()
     assert stored["items"] == sent["items"] != site.get("/trending").json()["items"]
-    assert shop.json("recommend", "first")["items"] == stored["items"]
+    assert shop.run_json("recommend", "first")["items"] == stored["items"]
 
 
 def test_dislike_hides_an_item_until_it_is_taken_back(site):
@@ -108,7 +108,7 @@ def test_kill_under_load_keeps_every_acknowledged_request_and_splits_none(shop, 
                 send_events(server, f"killed-{number}", "purchase", "p1", "p2", "p3")
                 acknowledged.add(f"killed-{number}")
 
-    with shop.serving(**NO_RETRAINING) as server, ThreadPoolExecutor(32) as pool:
+    with shop.serve(**NO_RETRAINING) as server, ThreadPoolExecutor(32) as pool:
         futures = [pool.submit(send_until_failure, server) for _ in range(32)]
         try:
             wait_until(lambda: len(acknowledged) > 200)

@@ -32,22 +32,24 @@ def test_a_long_list_is_the_catalogue_less_what_the_user_has(sample, served):
 
 
 def test_stored_pages_and_computed_ones_are_one_list(served):
-    whole = served.ids(LIST, n=1000)
-    assert served.ids(LIST) == whole[:10] == served.ids(LIST, explain=True)
-    assert served.ids(LIST, n=20, offset=90) == whole[90:110]
-    assert served.ids(LIST, n=3, exclude=[whole[0], whole[2], "nobody"]) == [whole[1], whole[3], whole[4]]
-    assert served.ids(LIST, offset=10**6) == []
+    whole = served.get_ids(LIST, n=1000)
+    assert served.get_ids(LIST) == whole[:10] == served.get_ids(LIST, explain=True)
+    assert served.get_ids(LIST, n=20, offset=90) == whole[90:110]
+    assert served.get_ids(LIST, n=3, exclude=[whole[0], whole[2], "nobody"]) == [whole[1], whole[3], whole[4]]
+    assert served.get_ids(LIST, offset=10**6) == []
 
 
 def test_the_command_line_and_the_export_give_the_same_lists(sample, served):
-    assert sample.json("recommend", USER, "-n", 4) == served.get(LIST, params={"n": 4}).json()
-    assert served.ids(LIST)[0] in sample.run("recommend", USER, "--explain")
+    assert sample.run_json("recommend", USER, "-n", 4) == served.get(LIST, params={"n": 4}).json()
+    assert served.get_ids(LIST)[0] in sample.run("recommend", USER, "--explain")
     sample.run("export", "-n", 5, "--out", sample.home / "lists.csv")
     rows = list(csv.DictReader((sample.home / "lists.csv").read_text().splitlines()))
     assert list(rows[0]) == ["user", "item", "rank", "score"] and len(rows) == 5 * 400
-    assert [row["item"] for row in rows if row["user"] == USER] == served.ids(LIST, n=5)
+    assert [row["item"] for row in rows if row["user"] == USER] == served.get_ids(LIST, n=5)
     sample.run("export", "-n", 120, "--out", sample.home / "lists.parquet")
-    assert pl.read_parquet(sample.home / "lists.parquet").filter(user=USER)["item"].to_list() == served.ids(LIST, n=120)
+    assert pl.read_parquet(sample.home / "lists.parquet").filter(user=USER)["item"].to_list() == served.get_ids(
+        LIST, n=120
+    )
 
 
 def test_an_unknown_user_gets_the_most_popular(sample, served):
@@ -66,7 +68,7 @@ def test_filters_apply_before_the_cut_and_leave_scores_alone(sample, served):
     tagged = graph_ids(sample, "MATCH (:Tag {id: 'metal'})<-[:WITH]-()-[:ON]->(a) RETURN a.id AS id")
     expected = [id for id in scores if id in tagged][:5]
     assert len(expected) == 5
-    assert served.ids(LIST, n=5, tag=" METAL ") == expected == served.ids(LIST, n=5, linked="Tag:metal")
+    assert served.get_ids(LIST, n=5, tag=" METAL ") == expected == served.get_ids(LIST, n=5, linked="Tag:metal")
     answer = served.get(LIST, params={"candidates": [*expected[::-1], *seen(sample), "nothing"]}).json()
     assert [item["id"] for item in answer["items"]] == expected
     assert [item["score"] for item in answer["items"]] == pytest.approx([scores[id] for id in expected], abs=1e-5)
@@ -80,23 +82,23 @@ def test_a_visitor_gets_the_genre_of_their_items_or_tags(sample, served):
         assert answer["source"] == "personal"
         assert {item["id"] for item in answer["items"]} <= jazz - set(body.get("items", []))
     assert served.post("/recommend", json={}).json()["source"] == "popular"
-    assert set(served.ids("/similar/Artist/Miles Davis", n=5)) <= jazz - {"Miles Davis"}
+    assert set(served.get_ids("/similar/Artist/Miles Davis", n=5)) <= jazz - {"Miles Davis"}
 
 
 def test_similar_nodes_of_any_type(sample, served):
     for path in ("/similar/Artist/AC/DC", "/similar/Artist/AC%2FDC"):
         answer = served.get(path, params={"path": "RTR"}).json()
         assert len(answer["items"]) == 10 and all(0 < item["score"] <= 1 for item in answer["items"])
-    assert "bebop" in served.ids("/similar/Tag/jazz")
-    assert USER not in served.ids(f"/similar/User/{USER}", n=1000)
+    assert "bebop" in served.get_ids("/similar/Tag/jazz")
+    assert USER not in served.get_ids(f"/similar/User/{USER}", n=1000)
     assert served.get("/similar/Tag/jazz", params={"path": "RTR"}).status_code == 422
     assert served.get("/similar/Artist/nobody").status_code == 404
 
 
 def test_tags_and_people(sample, served):
-    assert "jazz" in served.ids(f"{LIST}/tags", item="Miles Davis", n=3)
+    assert "jazz" in served.get_ids(f"{LIST}/tags", item="Miles Davis", n=3)
     friends = graph_ids(sample, "MATCH (:User {id: $u})-[:FRIEND]-(f) RETURN f.id AS id", u=USER)
-    people = served.ids(f"{LIST}/users", n=1000)
+    people = served.get_ids(f"{LIST}/users", n=1000)
     assert len(people) == 399 - len(friends) and not {USER, *friends} & set(people)
     slashed = served.get("/recommend/" + quote(f"{USER}/tags", safe="")).json()
     assert (slashed["user"], slashed["source"]) == (f"{USER}/tags", "popular")
@@ -132,7 +134,7 @@ def test_contributions_sum_to_the_score_and_every_path_exists(sample, served):
                     checked.add((step, start["id"], end["id"], link["walks"]))
     assert len(checked) > 100
     for step, start, end, walks in checked:
-        rows = sample.database.query(cypher.whole_path((step,), schema, "n0.id = $start"), start=start)
+        rows = sample.database.query(cypher.build_path_query((step,), schema, "n0.id = $start"), start=start)
         assert {"source": start, "target": end, "walks": walks} in rows
 
 
@@ -196,6 +198,6 @@ def test_metrics_and_offline_docs(served):
 
 
 def test_the_command_leads_with_a_reason_that_has_a_path(sample):
-    (item,) = sample.json("recommend", "listener-12", "-n", 1, "--explain")["items"]
+    (item,) = sample.run_json("recommend", "listener-12", "-n", 1, "--explain")["items"]
     first = next(reason for reason in item["why"] if reason["paths"])
     assert first["sentence"] in sample.run("recommend", "listener-12", "-n", 1, "--explain").splitlines()[2]

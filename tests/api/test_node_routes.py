@@ -13,14 +13,14 @@ from whyldr.store.records import metadata
 
 @pytest.fixture(scope="module")
 def shop(database, tmp_path_factory):
-    (store := Store(tmp_path_factory.mktemp("home"), database)).wipe()
+    (store := Store(tmp_path_factory.mktemp("home"), database)).clear()
     load_shop(store).run("train")
     return store
 
 
 @pytest.fixture(scope="module")
 def client(shop):
-    with shop.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+    with shop.serve(WHYLDR_RETRAIN_AFTER="0") as served:
         yield served
 
 
@@ -29,11 +29,11 @@ def get_properties(client, id):
 
 
 def count_changed_rows(shop):
-    return shop.json("status")["changed_rows"]
+    return shop.run_json("status")["changed_rows"]
 
 
 def test_feed_is_stored_and_filters_lists_at_once(client):
-    first, second, *_ = client.ids("/recommend/c0")
+    first, second, *_ = client.get_ids("/recommend/c0")
     feed = [
         {"label": "Product", "id": first, "name": "Renamed", "properties": {"out_of_stock": True, "brand": None}},
         {"id": second, "properties": {"price": 1}},
@@ -45,8 +45,8 @@ def test_feed_is_stored_and_filters_lists_at_once(client):
     assert (node["label"], node["id"], node["name"]) == ("Product", first, "Renamed")
     assert node["properties"].keys() == {"price", "year", "launched", "out_of_stock"}
     assert get_properties(client, second)["launched"] == "2021-02-03T00:00:00+00:00"
-    assert first not in client.ids("/recommend/c0", hide="out_of_stock")
-    assert client.ids("/recommend/c0", where="price > 50") == [second]
+    assert first not in client.get_ids("/recommend/c0", hide="out_of_stock")
+    assert client.get_ids("/recommend/c0", where="price > 50") == [second]
 
 
 def test_node_that_was_read_can_be_written_back_unchanged(client):

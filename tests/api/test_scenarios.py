@@ -20,7 +20,7 @@ def shop(database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(shop):
-    with shop.serving("--workers", "2") as served:
+    with shop.serve("--workers", "2") as served:
         yield served
 
 
@@ -128,7 +128,10 @@ def test_an_experiment_on_versions_locks_its_scenario_until_a_variant_is_adopted
     assert served.admin.post("/admin/experiments/versions/stop", json={"adopt": "olde"}).status_code == 422
     assert "which activated version 1" in shop.run("experiments", "stop", "versions", "--adopt", "old")
     wait_until(lambda: list_variants() == {(None, 1, 2)})
-    assert shop.json("scenarios", "show", "versions")["options"] == saved["options"] | {"n": 2, "where": ["price > 3"]}
+    assert shop.run_json("scenarios", "show", "versions")["options"] == saved["options"] | {
+        "n": 2,
+        "where": ["price > 3"],
+    }
 
 
 def test_a_scenario_whose_node_disappears_keeps_filtering_and_is_reported(shop, served):

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from starlette.requests import Request
 from starlette.testclient import TestClient
-from support.processes import ADMIN_KEY, serving, wait_until
-from whyldr.api.app import routes
+from support.processes import ADMIN_KEY, start_service, wait_until
+from whyldr.api.app import build_app
 from whyldr.api.direct_routes import DirectRoute
 from whyldr.api.guard import Guard
 from whyldr.api.large_requests import INLINE_BODY_BYTES
@@ -56,7 +56,7 @@ def client(sample):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in sample.env.items():
             patch.setenv(name, value)
-        app = routes()
+        app = build_app()
         app.state.settings = Settings()
     headers = {"Authorization": f"Bearer {ADMIN_KEY}", "Content-Type": "application/json"}
     with TestClient(Guard(app, app.state.settings), "http://localhost", headers=headers) as client:
@@ -117,7 +117,7 @@ def test_every_route_answers_while_neo4j_is_frozen(served, tmp_path_factory):
         assert [response.status_code for response in responses[:5]] == [200, 200, 200, 503, 503]
         assert served.get("/readyz").json()["neo4j"] is False
         assert "whyldr_neo4j_up 0" in served.get("/metrics").text
-        assert served.ids(USER_LIST, explain=True) and served.ids("/similar/Artist/Björk")
+        assert served.get_ids(USER_LIST, explain=True) and served.get_ids("/similar/Artist/Björk")
     finally:
         jvm.resume()
     wait_until(lambda: served.admin.get("/admin/jobs").is_success)
@@ -125,9 +125,9 @@ def test_every_route_answers_while_neo4j_is_frozen(served, tmp_path_factory):
 
 
 def test_serves_with_256_file_descriptors(sample):
-    with serving(sample.env, "serve", launcher=["prlimit", "--nofile=256"]) as server:
+    with start_service(sample.env, "serve", launcher=["prlimit", "--nofile=256"]) as server:
         server.admin.put("/admin/weights", json={"weights": {}}).raise_for_status()  # two models are open at once
-        assert server.ids(USER_LIST, explain=True)
+        assert server.get_ids(USER_LIST, explain=True)
 
 
 @pytest.mark.parametrize("worker_count", [1, 2])

@@ -81,7 +81,7 @@ def write_dataset(directory):
 @pytest.fixture(scope="module")
 def shop(database, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("shop"), database)
-    store.wipe()
+    store.clear()
     write_dataset(store.home)
     store.run("load", store.home / "dataset.toml")
     store.run("train")
@@ -90,7 +90,7 @@ def shop(database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(shop):
-    with shop.serving(WHYLDR_RETRAIN_AFTER="0") as client:
+    with shop.serve(WHYLDR_RETRAIN_AFTER="0") as client:
         yield client
 
 
@@ -140,7 +140,7 @@ def test_every_interface_gives_the_same_lists(shop, server, monkeypatch):
         options = {"n": 7, "reason": True} | ({} if is_audience else {"where": "price > 1", "diversity": 0.2})
         flags = ["-n", 7, "--reason", *([] if is_audience else ["--where", "price > 1", "--diversity", 0.2])]
         answer = get_answer(server.admin, path, **options)
-        assert answer["items"] and shop.json(*command, *flags) == answer
+        assert answer["items"] and shop.run_json(*command, *flags) == answer
         expected = [(each["id"], each["score"], each["reason"]["text"]) for each in approximate_scores(answer)["items"]]
         for model in models:
             frame = getattr(model, method)(*arguments, **options)
@@ -160,23 +160,23 @@ def test_repeat_list_leads_with_the_monthly_purchase(shop, server):
     assert {item["id"] for item in items} <= get_linked_items(shop, "u0")
     assert (items[0]["id"], items[0]["reason"]["kind"]) == ("garden-2", "repeat")
     assert "every month" in items[0]["reason"]["text"]
-    assert server.ids("/recommend/unknown/repeat") == []
+    assert server.get_ids("/recommend/unknown/repeat") == []
 
 
 def test_exclude_seen_overrides_the_dataset_and_never_lists_a_dislike(shop, server):
     bought, disliked = get_linked_items(shop, "u0"), get_linked_items(shop, "u0", "RATED", 1)
-    unseen, every = (set(server.ids(USER_LIST, n=1000, exclude_seen=value)) for value in (True, False))
+    unseen, every = (set(server.get_ids(USER_LIST, n=1000, exclude_seen=value)) for value in (True, False))
     assert every - unseen == bought and disliked and not disliked & every
-    assert set(server.ids(USER_LIST, n=1000)) == unseen
+    assert set(server.get_ids(USER_LIST, n=1000)) == unseen
 
 
 def test_posted_items_count_for_one_list(server):
-    expected = server.ids(USER_LIST, n=200)
+    expected = server.get_ids(USER_LIST, n=200)
     assert post_ids(server, USER_LIST, n=200) == expected
     assert post_ids(server, USER_LIST, n=200, exclude=[f"absent-{index}" for index in range(10_000)]) == expected
     ids = post_ids(server, USER_LIST, n=200, items=["sport-0", "sport-5", "sport-6"])
     assert "sport-0" not in ids and ids.index("sport-1") < expected.index("sport-1")
-    assert server.ids(USER_LIST, n=200) == expected
+    assert server.get_ids(USER_LIST, n=200) == expected
 
 
 def test_complement_is_bought_in_the_same_basket(server):
@@ -198,9 +198,9 @@ def test_audience_needs_the_admin_key(shop, server):
 
 def test_similar_list_omits_a_users_items(shop, server):
     path, excluded = "/similar/Item/garden-1", get_linked_items(shop, "u0") | get_linked_items(shop, "u0", "RATED", 1)
-    ids = server.ids(path, n=1000)
-    assert server.ids(path, n=1000, user="u0") == [id for id in ids if id not in excluded] != ids
-    assert server.ids(path, n=1000, user="unknown") == ids
+    ids = server.get_ids(path, n=1000)
+    assert server.get_ids(path, n=1000, user="u0") == [id for id in ids if id not in excluded] != ids
+    assert server.get_ids(path, n=1000, user="unknown") == ids
 
 
 def test_reason_cites_only_the_users_own_positive_evidence(shop, server):
@@ -265,14 +265,18 @@ def test_unknown_option_in_a_body_is_refused_by_name(server, path):
 
 def test_diversity_mixes_departments_on_disjoint_pages(server):
     path = "/similar/Item/garden-5"
-    assert get_departments(server.ids(path, n=8)) == {"garden"} < get_departments(server.ids(path, n=8, diversity=0.9))
-    pages = [id for offset in range(0, 140, 35) for id in server.ids(path, n=35, offset=offset, diversity=0.5)]
-    assert pages == server.ids(path, n=140, diversity=0.5) and sorted(pages) == sorted(server.ids(path, n=1000))
+    assert (
+        get_departments(server.get_ids(path, n=8))
+        == {"garden"}
+        < get_departments(server.get_ids(path, n=8, diversity=0.9))
+    )
+    pages = [id for offset in range(0, 140, 35) for id in server.get_ids(path, n=35, offset=offset, diversity=0.5)]
+    assert pages == server.get_ids(path, n=140, diversity=0.5) and sorted(pages) == sorted(server.get_ids(path, n=1000))
 
 
 def test_evaluation_splits_by_time_by_default(shop):
     report_path, details_directory = shop.home / "report.html", shop.home / "details"
-    metrics = shop.json("evaluate", "--report", report_path, "--details", details_directory)
+    metrics = shop.run_json("evaluate", "--report", report_path, "--details", details_directory)
     assert metrics["split"] == "time" and "whyldr evaluation" in report_path.read_text()
     assert metrics["models"]["auto"]["ndcg"] > 1.5 * metrics["models"]["popular"]["ndcg"]
     users = pl.read_csv(details_directory / "users.csv").filter(model="auto")
@@ -287,11 +291,11 @@ def test_evaluation_splits_by_time_by_default(shop):
 def test_written_purchase_changes_the_list_at_once(server):
     path = "/recommend/buyer"
     assert write_edges(server, "BOUGHT", "buyer", ["music-5", "music-6"])
-    assert get_answer(server, path)["source"] == "personal" and get_departments(server.ids(path, n=5)) == {"music"}
-    assert set(server.ids(f"{path}/repeat")) == {"music-5", "music-6"}
+    assert get_answer(server, path)["source"] == "personal" and get_departments(server.get_ids(path, n=5)) == {"music"}
+    assert set(server.get_ids(f"{path}/repeat")) == {"music-5", "music-6"}
     assert not write_edges(server, "BOUGHT", "buyer", ["music-5"])
     assert write_edges(server, "BOUGHT", "buyer", ["music-5"], weight=-1, basket_id="return")
-    assert server.ids(f"{path}/repeat") == ["music-6"]
+    assert server.get_ids(f"{path}/repeat") == ["music-6"]
 
 
 def test_written_ratings_change_the_list_at_once(server):
@@ -319,13 +323,13 @@ def test_new_item_is_recommended_and_similar_before_training(server):
         assert answer["model"] == 1 and f"{department}-new" in [item["id"] for item in answer["items"]]
     answer = get_answer(server, "/similar/Item/garden-new", n=5)
     assert answer["source"] == "personal" and get_departments(item["id"] for item in answer["items"]) == {"garden"}
-    pages = [id for offset in range(0, 200, 10) for id in server.ids(USER_LIST, offset=offset, new_item_count=1)]
-    assert sorted(pages) == sorted(server.ids(USER_LIST, n=1000))
+    pages = [id for offset in range(0, 200, 10) for id in server.get_ids(USER_LIST, offset=offset, new_item_count=1)]
+    assert sorted(pages) == sorted(server.get_ids(USER_LIST, n=1000))
 
 
 def test_lists_stay_correct_during_writes(shop, server):
     """Readers take no lock. The writes add and delete nodes, and change no score of the user u1."""
-    expected_ids, excluded = server.ids("/recommend/u1", n=1000), get_linked_items(shop, "u1")
+    expected_ids, excluded = server.get_ids("/recommend/u1", n=1000), get_linked_items(shop, "u1")
 
     def write_changes():
         for index in range(40):
@@ -365,7 +369,7 @@ def test_lists_stay_correct_during_writes(shop, server):
         assert [item["id"] for item in answer["items"] if not item["id"].startswith("added")] == expected_ids
     for user in ("u1", "writer-1"):  # a process that replays the whole log at once
         expected = approximate_scores(get_answer(server, f"/recommend/{user}", n=1000))
-        assert shop.json("recommend", user, "-n", 1000) == expected
+        assert shop.run_json("recommend", user, "-n", 1000) == expected
 
 
 @pytest.mark.parametrize(
@@ -383,9 +387,9 @@ def test_admin_adds_a_component(shop, server, path, method):
     preview = server.admin.post("/admin/preview/metapath", json=body).raise_for_status().json()
     name = preview["component"]
     assert name.startswith(f"{method or 'walk'}:") and name.partition("@")[2] == path.partition("@")[2]
-    assert preview["samples"] and shop.json("metapaths", "show", name)["cypher"] == preview["cypher"]
+    assert preview["samples"] and shop.run_json("metapaths", "show", name)["cypher"] == preview["cypher"]
     assert shop.database.query(preview["cypher"])
-    assert name in shop.json("metapaths", "add", name)["weights"]
+    assert name in shop.run_json("metapaths", "add", name)["weights"]
 
     weights = server.admin.get("/admin/weights").json()["weights"]
     only_added = dict.fromkeys(weights, 0.0) | {name: 1.0}

@@ -17,7 +17,7 @@ BROWSER_TIMEOUT_MS = 60_000
 def sample(database, tmp_path_factory):
     """With the paper's six components, which train sooner than discovered ones."""
     store = Store(tmp_path_factory.mktemp("home"), database)
-    store.wipe()
+    store.clear()
     store.run("load", "sample")
     store.run("train", "--preset", "h")
     return store
@@ -60,7 +60,7 @@ def parse_link_query(link):
 
 
 def test_a_metapaths_link_draws_its_walks_by_name(sample, draw_link):
-    captions = draw_link(sample.json("metapaths", "show", "UPR", "--from", USER)["browser"])
+    captions = draw_link(sample.run_json("metapaths", "show", "UPR", "--from", USER)["browser"])
     query = "MATCH (:User {id: $user})-[:CREATED]->(list) RETURN list.id AS id, list.name AS name"
     (playlist,) = sample.database.query(query, user=USER)
     artists = [row["name"] for row in sample.database.query("MATCH (n:Artist) RETURN n.name AS name")]
@@ -82,14 +82,14 @@ def test_an_explained_items_link_draws_its_paths_whatever_the_ids(served, draw_l
 
 
 def test_annotations_are_not_captioned_by_their_keys(sample, draw_link):
-    captions = draw_link(sample.json("metapaths", "show", "UT", "--from", USER)["browser"])
+    captions = draw_link(sample.run_json("metapaths", "show", "UT", "--from", USER)["browser"])
     assert "post" in captions and not any(":" in caption for caption in captions)
 
 
 @pytest.mark.parametrize("id", ["a&b", "#1", "it's", '"x"', "a\\b\\", "\\u0027", "100% + é 🎷"])
 def test_a_link_finds_the_node_with_any_id(sample, served, id):
     served.site.post("/edges", json=[{"relation": "FRIEND", "from": id, "to": "listener-1"}]).raise_for_status()
-    query = parse_link_query(sample.json("metapaths", "show", "UU", "--from", id)["browser"])
+    query = parse_link_query(sample.run_json("metapaths", "show", "UU", "--from", id)["browser"])
     assert "&" not in query
     ((walk,),) = (row["step1"] for row in sample.database.query(query))
     assert [walk[0]["id"], walk[-1]["id"]] == [id, "listener-1"]
@@ -98,7 +98,7 @@ def test_a_link_finds_the_node_with_any_id(sample, served, id):
 def test_a_link_through_a_hub_tag_draws_only_a_few_walks(sample):
     posts = sample.database.query("MATCH (:Tag {id: 'rock'})<-[:WITH]-(post) RETURN post.id")
     walks = sample.database.query(
-        parse_link_query(sample.json("metapaths", "show", "TRTR", "--from", "rock")["browser"])
+        parse_link_query(sample.run_json("metapaths", "show", "TRTR", "--from", "rock")["browser"])
     )
     assert 0 < len(walks) <= 40 < len(posts)
 

@@ -246,8 +246,8 @@ def test_an_empty_store_says_what_to_do_next(chromium, served, sample):
     """Last, as it empties the module's store."""
     served.process.terminate()
     served.process.wait(60)
-    sample.wipe()
-    with sample.serving() as empty, open_checked_page(chromium, empty) as page:
+    sample.clear()
+    with sample.serve() as empty, open_checked_page(chromium, empty) as page:
         page.expected_statuses = ["409"]
         expect(sign_in(page).get_by_text("whyldr load")).to_be_visible()
         sample.load(WORKED_EXAMPLE)

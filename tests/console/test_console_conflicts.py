@@ -10,7 +10,7 @@ from whyldr.store.records import jobs
 def test_stale_save_shows_error_and_clearing_can_be_cancelled(store, chromium):
     store.load(WORKED_EXAMPLE)
     store.run("train", "--preset", "h")
-    with store.serving() as served, chromium.new_context(base_url=served.url) as context:
+    with store.serve() as served, chromium.new_context(base_url=served.url) as context:
         page = context.new_page()
         sign_in(page)
         page.get_by_role("link", name="Weights").click()

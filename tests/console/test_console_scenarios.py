@@ -33,7 +33,7 @@ def sample(database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(sample):
-    with sample.serving(WHYLDR_RETRAIN_AFTER="0", WHYLDR_DEMO="true") as client:
+    with sample.serve(WHYLDR_RETRAIN_AFTER="0", WHYLDR_DEMO="true") as client:
         yield client
 
 

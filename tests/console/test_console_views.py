@@ -48,7 +48,7 @@ def sample(database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def served(sample):
-    with sample.serving(WHYLDR_RETRAIN_AFTER="0", WHYLDR_KEEP_VERSIONS="50") as client:
+    with sample.serve(WHYLDR_RETRAIN_AFTER="0", WHYLDR_KEEP_VERSIONS="50") as client:
         yield client
 
 
@@ -316,7 +316,9 @@ def test_metapath_that_cannot_be_added_shows_the_cause(page, path, cause):
 
 
 def test_derived_step_is_dashed_and_its_link_reaches_the_item(page, sample, served, trained_version):
-    served.finish(served.admin.post("/admin/metapaths", json={"path": "User-Movie-[NEAR]-Movie", "method": "walk"}))
+    served.wait_for_job(
+        served.admin.post("/admin/metapaths", json={"path": "User-Movie-[NEAR]-Movie", "method": "walk"})
+    )
     weights = {name: float(name.startswith("walk:") and name.endswith("[NEAR]-Movie")) for name in get_weights(served)}
     served.admin.put("/admin/weights", json={"weights": weights}).raise_for_status()
     item = served.admin.get("/recommend/u0", params={"explain": True}).json()["items"][0]
@@ -428,7 +430,7 @@ def test_outage_error_clears_without_a_click(page):
 
 
 def test_component_link_previews_that_component(page, served, trained_version):
-    served.finish(served.admin.post("/admin/metapaths", json={"path": "UT@2visits", "method": "peers"}))
+    served.wait_for_job(served.admin.post("/admin/metapaths", json={"path": "UT@2visits", "method": "peers"}))
     page.goto("/#/metapaths")
     get_region(page, "In the model").get_by_role("link", name="peers:UT@2visits", exact=True).click()
     expect(page.get_by_label("Method")).to_have_value("peers")
@@ -636,11 +638,11 @@ def test_no_model_page_notices_training_elsewhere(chromium, served, sample):
     """Last, as it empties the module's store."""
     served.process.terminate()
     served.process.wait(60)
-    sample.wipe()
+    sample.clear()
     rows = [f"u{n % 7},p{n % 5},{START_TIME + n * DAY},1" for n in range(200)]
     rows += [f"u0,p0,{START_TIME + 200 * DAY},1234", f"u0,p0,{START_TIME + 201 * DAY},-2"]
     sample.load("\n".join(["user,item,time,quantity", *rows]))
-    with sample.serving() as untrained, open_checked_page(chromium, untrained) as page:
+    with sample.serve() as untrained, open_checked_page(chromium, untrained) as page:
         expect(sign_in(page).get_by_text("There is no model yet")).to_be_visible()
         with (
             patch.object(trainer.reads, "read_graph", side_effect=ConflictError("No graph.")),

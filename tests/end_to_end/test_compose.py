@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from whyldr.api.serving import free_port
+from whyldr.api.serving import find_free_port
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -79,7 +79,7 @@ def test_the_documented_commands_work_against_a_given_server(services, store, tm
     """What the containers would run, with a local server, directory and port in place of theirs."""
     (tmp_path / "dataset.toml").write_text(DATASET)
     (tmp_path / "tagged.csv").write_text(TAGGED)
-    port = str(free_port("127.0.0.1", 0))
+    port = str(find_free_port("127.0.0.1", 0))
     manual = (ROOT / "docs/neo4j.md").read_text()
     load, train = re.findall(r"^docker compose run .* whyldr (whyldr .+)", manual, re.MULTILINE)
     health, serve = (json.loads(words.replace("8000", port)) for words in re.findall(r"CMD (\[.+)", DOCKERFILE))
@@ -93,7 +93,7 @@ def test_the_documented_commands_work_against_a_given_server(services, store, tm
     }
     for command in (load, train):
         subprocess.run(command.replace("/data/", "").split(), cwd=tmp_path, env=env, check=True)
-    dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port('127.0.0.1', 0)}"}
+    dead_proxy = {"http_proxy": f"http://127.0.0.1:{find_free_port('127.0.0.1', 0)}"}
     with subprocess.Popen(serve, env=env) as service:
         try:
             deadline = time.monotonic() + 60

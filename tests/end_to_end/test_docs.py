@@ -5,9 +5,9 @@ from typing import get_args
 
 import pytest
 import typer
-from support.processes import ROOT, serving
+from support.processes import ROOT, start_service
 from whyldr import limits
-from whyldr.api.app import routes
+from whyldr.api.app import build_app
 from whyldr.cli.commands import app
 from whyldr.components import METHODS
 from whyldr.lists.answers import ReasonKind
@@ -53,7 +53,7 @@ def test_every_list_option_and_reason_kind_is_documented():
 
 
 def test_every_route_method_and_limit_is_documented():
-    paths = routes().openapi()["paths"]
+    paths = build_app().openapi()["paths"]
     named = [f"`{method.upper()} {path}`" for path, methods in paths.items() for method in methods]
     assert [each for each in named if each not in MANUAL] == []
     assert [method for method in METHODS if f"`{method}`" not in read_page("metapaths.md")] == []
@@ -75,10 +75,10 @@ def test_links_lead_somewhere(file):
 
 
 def test_the_demo_keeps_to_a_store_of_its_own(store):
-    with serving(store.env, "demo") as served:
+    with start_service(store.env, "demo") as served:
         assert served.anonymous.get("/recommend/listener-12?n=5").json()["source"] == "personal"
         printed = served.log.read_text()
         token = re.search(r"#signin=(\S+)", printed)[1]
         assert served.post("/signin", json={"token": token}).json()["key"] not in printed
     assert all(part in printed for part in ("synthetic", "For listener-12", "curl '", "/browser/?dbms="))
-    assert store.json("status")["nodes"] == {}
+    assert store.run_json("status")["nodes"] == {}

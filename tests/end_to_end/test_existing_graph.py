@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support.processes import ROOT, command
+from support.processes import ROOT, run_process
 from support.writes import commit_edit
 from whyldr.errors import ConflictError, InvalidError
 from whyldr.metapath import cypher, parser
@@ -51,7 +51,7 @@ def load(shop, *replacements):
         assert old in text
         text = text.replace(old, new)
     file.write_text(text)
-    return shop.json("load", file)
+    return shop.run_json("load", file)
 
 
 def theirs(shop):
@@ -92,17 +92,17 @@ def test_from_draft_to_lists_to_reset_their_graph_is_untouched(shop):
     before = theirs(shop)
     load(shop)
     shop.run("train")
-    first = shop.json("recommend", "2", "--explain")["items"][0]
+    first = shop.run_json("recommend", "2", "--explain")["items"][0]
     assert (first["id"], first["name"]) == ("pot", "Pot")
     schema = metadata.read_state(shop.database).schema
     assert any(reason["paths"] for reason in first["why"])
-    assert shop.database.query(cypher.drawing_of([(parser.parse_metapath("UR", schema), ["2", "tea"])], schema))
-    assert shop.json("recommend", "02")["source"] == "trending"
+    assert shop.database.query(cypher.build_walks_query([(parser.parse_metapath("UR", schema), ["2", "tea"])], schema))
+    assert shop.run_json("recommend", "02")["source"] == "trending"
     assert theirs(shop) == before
 
     shop.database.query("MATCH (c:Customer {customerId: 2}), (p:Product {sku: 'pot'}) CREATE (c)-[:BOUGHT]->(p)")
     shop.run("train")
-    assert [item["id"] for item in shop.json("recommend", "2")["items"]] == ["cup"]
+    assert [item["id"] for item in shop.run_json("recommend", "2")["items"]] == ["cup"]
 
     before = theirs(shop)
     shop.run("db", "reset", "--yes")
@@ -133,9 +133,11 @@ def test_projections_agree_with_the_whole_path_query_and_can_be_drawn(shop):
         shop.run("project", text, "--out", out := shop.home / "walks.csv")
         with out.open() as file:
             projected = sorted((row["source"], row["target"], int(row["walks"])) for row in csv.DictReader(file))
-        walked = sorted(tuple(row.values()) for row in shop.database.query(cypher.whole_path(path, schema)))
+        walked = sorted(tuple(row.values()) for row in shop.database.query(cypher.build_path_query(path, schema)))
         assert projected == walked != [], text
-        assert any(shop.database.query(cypher.drawing(path, schema, source)) for source, _, _ in walked), text
+        assert any(
+            shop.database.query(cypher.build_visualization_query(path, schema, source)) for source, _, _ in walked
+        ), text
 
 
 def test_writes_and_tables_are_refused_until_the_file_allows_them(shop):
@@ -193,7 +195,7 @@ def test_a_wrong_description_is_refused_or_noted(shop):
 def test_the_manuals_example_loads(shop):
     example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/existing-graph.md").read_text(), re.DOTALL)[1]
     (shop.home / "dataset.toml").write_text(example)
-    dry = shop.json("load", shop.home, "--dry-run")
+    dry = shop.run_json("load", shop.home, "--dry-run")
     assert metadata.read_state(shop.database).schema is None
     assert load(shop) == dry
     assert dry["edges"]["Customer-[BOUGHT]->Product"] == 12
@@ -203,7 +205,7 @@ def test_a_routing_address_and_a_wrong_password(shop):
     uri = shop.database.address.uri.replace("bolt://", "neo4j://")
     assert "Customer (U)" in shop.run("load", shop.home, NEO4J_URI=uri)
     wrong = shop.env | {"NEO4J_URI": uri, "NEO4J_PASSWORD": "not-the-password"}
-    result = command(wrong, "init", "--from-neo4j", shop.home / "other")
+    result = run_process(wrong, "init", "--from-neo4j", shop.home / "other")
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1
     assert "Check NEO4J_USERNAME and NEO4J_PASSWORD" in result.stderr

@@ -9,7 +9,7 @@ from support.scripts import list_shell_blocks, run_script
 def test_the_page_finds_and_adopts_a_winner(store):
     run_script("".join(list_shell_blocks((ROOT / "docs/tutorial.md").read_text().split("## Serve")[0])), store)
     script = "".join(list_shell_blocks((ROOT / "docs/experiments.md").read_text()))
-    with store.serving() as served:
+    with store.serve() as served:
         output = run_script(script.replace("http://127.0.0.1:8000", served.url), store)
     total = next(line for line in output.splitlines() if line.startswith("Total")).split()
     assert total[1:5] == ["1", "1", "1.0000", "1"] and float(total[5]) > 0

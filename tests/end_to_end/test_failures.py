@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 import httpx
 import psutil
-from support.processes import ADMIN_KEY, API_KEY, WORKED_EXAMPLE, command, find_jvm, serving, wait_until
+from support.processes import ADMIN_KEY, API_KEY, WORKED_EXAMPLE, find_jvm, run_process, start_service, wait_until
 from whyldr.settings import Settings
 from whyldr.store.connection.database import connect_database
 
@@ -26,7 +26,7 @@ def test_help_imports_no_numeric_stack():
 
 def test_expected_failures_print_one_line_with_the_next_step(store):
     def refusal(*arguments, **env):
-        done = command(store.env | env, *arguments)
+        done = run_process(store.env | env, *arguments)
         assert done.returncode == 1 and done.stderr.count("\n") == 1, done.stderr
         return done.stderr
 
@@ -44,13 +44,13 @@ def test_expected_failures_print_one_line_with_the_next_step(store):
 
 
 def test_with_no_model_the_service_starts_and_says_what_to_do(store):
-    with store.serving() as served:
+    with store.serve() as served:
         for path in ("/recommend/Bob", "/readyz"):
             assert served.get(path).status_code == 503 and "whyldr train" in served.get(path).json()["detail"]
         assert served.admin.post("/admin/train").status_code == 409
         store.load(WORKED_EXAMPLE)
-        assert served.finish(served.admin.post("/admin/train", json={"preset": "h"}))["state"] == "done"
-        assert served.ids("/recommend/Carol") == ["Track3"]
+        assert served.wait_for_job(served.admin.post("/admin/train", json={"preset": "h"}))["state"] == "done"
+        assert served.get_ids("/recommend/Carol") == ["Track3"]
 
 
 class Traffic:
@@ -95,15 +95,15 @@ def test_kills_under_load_lose_no_write_and_fail_no_read(own_server, tmp_path):
     (tmp_path / "table.csv").write_text(WORKED_EXAMPLE)
     with ExitStack() as stack:
         database = stack.enter_context(connect_database(Settings(home=tmp_path)))
-        assert command(env, "load", tmp_path / "table.csv").returncode == command(env, "train").returncode == 0
-        served = stack.enter_context(serving(env, "serve", "--workers", 2))
+        assert run_process(env, "load", tmp_path / "table.csv").returncode == run_process(env, "train").returncode == 0
+        served = stack.enter_context(start_service(env, "serve", "--workers", 2))
         traffic = Traffic(served.url)
         for thread in traffic.threads:
             thread.start()
             stack.callback(thread.join)
         stack.callback(traffic.ended.set)
         traffic.flows()
-        assert served.finish(served.admin.post("/admin/train"))["state"] == "done"
+        assert served.wait_for_job(served.admin.post("/admin/train"))["state"] == "done"
         assert served.admin.post("/admin/models/1/activate").is_success
 
         find_jvm(tmp_path).kill()
@@ -113,7 +113,7 @@ def test_kills_under_load_lose_no_write_and_fail_no_read(own_server, tmp_path):
         traffic.service_is_up, workers = False, psutil.Process(served.process.pid).children()
         served.process.kill()
         wait_until(lambda: not any(map(_runs, workers)))
-        with serving(env, "serve", "--workers", 2, port=httpx.URL(served.url).port):
+        with start_service(env, "serve", "--workers", 2, port=httpx.URL(served.url).port):
             traffic.service_is_up = True
             traffic.flows()
             traffic.ended.set()

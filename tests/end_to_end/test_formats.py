@@ -49,7 +49,7 @@ def test_format_1_is_migrated_once(store, caplog, name, added_component):
     assert caplog.text.count("Migrating the model") == 1 and "damaged" not in caplog.text
     (directory,) = store.home.glob(f"models/*/{format_1.MIGRATED_DIRECTORY}")
     assert list(directory.parent.iterdir()) == [directory]
-    assert added_component in store.json("train")["weights"]
+    assert added_component in store.run_json("train")["weights"]
 
 
 def test_format_2_opens_unchanged(store):
@@ -58,13 +58,13 @@ def test_format_2_opens_unchanged(store):
     assert get_lists(store, fixture["lists"]) == {
         user: approximate_scores(answer) for user, answer in fixture["lists"].items()
     }
-    assert store.json("status")["model"]["weights"] == fixture["weights"]
+    assert store.run_json("status")["model"]["weights"] == fixture["weights"]
     assert list_model_files(store) == expected_files and not (store.home / "models" / "rebuild.lock").exists()
 
 
 def test_every_stored_version_keeps_its_weights_and_lists(store):
     fixture = restore_fixture(store, "format-1-weighted")
-    with store.serving(**NO_MAINTENANCE) as server:
+    with store.serve(**NO_MAINTENANCE) as server:
         assert server.admin.get("/admin/weights").json()["weights"] == fixture["versions"][-1]["weights"]
         for version in fixture["versions"]:
             server.admin.post(f"/admin/models/{version['version']}/activate").raise_for_status()
@@ -93,8 +93,8 @@ def test_killed_migration_loses_nothing_and_runs_again(store, caplog, function_n
 
 def test_migration_and_training_keep_the_data_and_manual_weights(store):
     fixture = restore_fixture(store, "format-1-weighted")
-    assert store.json("train")["weights"] == pytest.approx(fixture["versions"][-1]["weights"])
-    assert fixture["hidden_item"] not in [item["id"] for item in store.json("recommend", "u4", "-n", 80)["items"]]
+    assert store.run_json("train")["weights"] == pytest.approx(fixture["versions"][-1]["weights"])
+    assert fixture["hidden_item"] not in [item["id"] for item in store.run_json("recommend", "u4", "-n", 80)["items"]]
 
     nodes = fixture["nodes"]
     expected_nodes = [node for node in nodes if not node["label"].startswith("Whyldr")]

@@ -141,10 +141,10 @@ def test_graph_equals_the_record_after_a_fortnight(store):
     store.run("load", site.export_tables(), "--sync")
     site.expected = set(site.facts)
     store.run("train", "--preset", "h")
-    with store.serving() as served:
+    with store.serve() as served:
 
         def request_list(number):
-            assert served.ids(f"/recommend/{USERS[number % len(USERS)]}")
+            assert served.get_ids(f"/recommend/{USERS[number % len(USERS)]}")
 
         def write_view(number):
             fact = ("VIEWED", f"visitor-{number % 5}", site.choose_film(), next(site.clock))
@@ -181,6 +181,8 @@ def test_graph_equals_the_record_after_a_fortnight(store):
             site.expected = site.drop_erased(site.facts)
             site.check_graph()
             if day in TRAINING_DAYS:
-                assert served.finish(served.admin.post("/admin/train"))["state"] == "done"
-            wait_until(lambda film=withdrawn: film not in served.ids("/recommend/user-0", n=100, exclude_seen=False))
+                assert served.wait_for_job(served.admin.post("/admin/train"))["state"] == "done"
+            wait_until(
+                lambda film=withdrawn: film not in served.get_ids("/recommend/user-0", n=100, exclude_seen=False)
+            )
         assert [served.admin.get(f"/admin/nodes/User/{user}").status_code for user in site.erased] == [404, 404]

@@ -22,7 +22,7 @@ def list_unbought_ids(answer):
 
 def check_release(store, release):
     expected = json.loads((FIXTURES / f"release-{release}" / "expected.json").read_text())
-    lists = {arguments: store.json(*arguments.split()) for arguments in expected["lists"]}
+    lists = {arguments: store.run_json(*arguments.split()) for arguments in expected["lists"]}
     if release == "0.1":  # its components are fitted again, and it had no blend for similar items
         check_lists(lists, {key: answer for key, answer in expected["lists"].items() if "similar" not in key})
     else:
@@ -34,8 +34,8 @@ def check_release(store, release):
                 assert (lists[arguments]["source"], ids) == (answer["source"], expected_ids[: len(ids)])
         with pytest.raises(NotFoundError, match="is erased"):
             store.run("users", "export", expected["erased_user"])
-    assert [model["by_hand"] for model in store.json("models", "list")["models"]] == [True, False]
-    assert store.json("train")["weights"] == expected["weights"]
+    assert [model["by_hand"] for model in store.run_json("models", "list")["models"]] == [True, False]
+    assert store.run_json("train")["weights"] == expected["weights"]
 
 
 @pytest.mark.parametrize("release", ["0.1", "0.2"])

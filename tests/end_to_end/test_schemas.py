@@ -23,7 +23,7 @@ def loaded(store, types, target, edges, extra=""):
 
 def check_lists(store):
     for user in range(4):
-        items = store.json("recommend", user, "-n", 3, "--explain")["items"]
+        items = store.run_json("recommend", user, "-n", 3, "--explain")["items"]
         assert [int(item["id"]) % GROUPS for item in items] == [user] * 3
         assert all(any(why["paths"] for why in item["why"]) for item in items)
     return items
@@ -45,7 +45,7 @@ def test_the_papers_richer_schema(store):
     ]
     loaded(store, types, "User-SongPost-Song", edges, posts)
     for path in ("UUPS", "SPU", "SAsU"):
-        weights = store.json("metapaths", "add", path)["weights"]
+        weights = store.run_json("metapaths", "add", path)["weights"]
     assert {"walk:UUPS", "item-knn:SPU", "item-knn:Song-SongPost-User"} <= set(weights)
     check_lists(store)
 
@@ -55,7 +55,7 @@ def test_no_tags_and_other_names(store):
         store, {"Customer": "C", "Product": "P"}, "Customer-[BOUGHT]-Product", [("Customer", "BOUGHT", "Product", 8)]
     )
     assert " bought " in next(path["sentence"] for why in check_lists(store)[0]["why"] for path in why["paths"])
-    assert set(store.json("train", "--preset", "hm")["weights"]) == {"popular:CP", "user-knn:CP", "item-knn:PC"}
+    assert set(store.run_json("train", "--preset", "hm")["weights"]) == {"popular:CP", "user-knn:CP", "item-knn:PC"}
     with pytest.raises(InvalidError, match="no tags"):
         store.run("recommend", "0", "--tag", "x")
     with pytest.raises(InvalidError, match="time"):
@@ -67,12 +67,12 @@ def test_a_target_through_another_node(store):
     loaded(store, {"User": "U", "Playlist": "P", "Song": "S"}, "User-Playlist-Song", edges)
     check_lists(store)
     own = {row["id"] for row in store.database.query("MATCH (:User {id: '0'})-->()-->(s:Song) RETURN s.id AS id")}
-    assert not own & {item["id"] for item in store.json("recommend", "0", "-n", 100)["items"]}
+    assert not own & {item["id"] for item in store.run_json("recommend", "0", "-n", 100)["items"]}
 
 
 def test_a_target_within_one_type(store):
     loaded(store, {"Person": "P"}, "Person-[FOLLOWS]->Person", [("Person", "FOLLOWS", "Person", 6)])
     check_lists(store)
-    assert "0" not in {item["id"] for item in store.json("recommend", "0", "-n", 100)["items"]}
-    models = store.json("evaluate", "--core", 2)["models"]
+    assert "0" not in {item["id"] for item in store.run_json("recommend", "0", "-n", 100)["items"]}
+    models = store.run_json("evaluate", "--core", 2)["models"]
     assert models["auto"]["ndcg"] > 2 * models["popular"]["ndcg"]

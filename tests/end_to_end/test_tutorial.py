@@ -14,7 +14,7 @@ def test_tutorial_builds_the_shop_pages(store):
         "".join(list_shell_blocks(part)) for part in (ROOT / "docs/tutorial.md").read_text().split("## Serve")
     )
     assert "Because you bought" in run_script(setup, store)
-    with store.serving() as served:
+    with store.serve() as served:
         output = run_script(serving.replace("http://127.0.0.1:8000", served.url), store)
     answers = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     lists = [answer for answer in answers if "items" in answer]

@@ -108,7 +108,7 @@ def test_nodes_have_dates_text_and_extracted_columns(read_tables):
     assert contents.nodes[0][1].to_dicts() == [
         {"id": "a", "name": "Heat (1995)", "plot": "A heist", "year": 1995, "time": datetime(2024, 3, 1, tzinfo=UTC)}
     ]
-    later = read_tables("user,item\nann,a\n", stored=contents.schema).schema.node("Item")
+    later = read_tables("user,item\nann,a\n", stored=contents.schema).schema.get_type("Item")
     assert (later.text, later.dates) == (("name", "plot"), ("time",))
 
 

@@ -43,7 +43,7 @@ def test_a_symmetric_relation_has_each_pair_once(write_dataset):
 def test_a_phrase_is_kept_until_a_file_gives_another(write_dataset):
     def phrase(keys, stored):
         schema = read_input(write_dataset(HEAD + SAVED + keys), stored=stored).schema
-        return schema, schema.relation("User-[SAVED]->Item").phrase
+        return schema, schema.get_relation("User-[SAVED]->Item").phrase
 
     stored, first = phrase('phrase = "put aside"', None)
     assert (first, phrase("", stored)[1], phrase('phrase = "kept"', stored)[1]) == (

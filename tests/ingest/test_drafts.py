@@ -21,7 +21,7 @@ def test_the_draft_for_movielens_gives_the_loaders_ratings_and_tags(tmp_path):
     for name in ("RATED", "Annotation"):
         assert actual[name] == loader[name]
     assert "User-[RATED]-Movie" in contents.schema.target
-    assert contents.schema.relation("User-[RATED]->Movie").rating.like_threshold == 4
+    assert contents.schema.get_relation("User-[RATED]->Movie").rating.like_threshold == 4
 
 
 def test_a_shop_is_drafted_with_names_categories_and_friends(tmp_path):
@@ -38,7 +38,7 @@ def test_a_shop_is_drafted_with_names_categories_and_friends(tmp_path):
         "PURCHASES": [("ann", "p1", 2)],
     }
     assert contents.schema.target == ("User-[PURCHASES]-Product",)
-    assert contents.schema.node("Product").letter == "R"
+    assert contents.schema.get_type("Product").letter == "R"
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

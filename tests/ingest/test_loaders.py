@@ -76,7 +76,7 @@ def test_movielens_10m_is_known_by_its_files(movielens_10m):
 
 def test_a_rating_of_four_is_liked_and_every_rating_is_seen(movielens_10m):
     actual, schema = get_rows(movielens_10m), movielens_10m.schema
-    assert schema.relation("User-[RATED]->Movie").rating == RatingScale(0.5, 5, 4, 2)
+    assert schema.get_relation("User-[RATED]->Movie").rating == RatingScale(0.5, 5, 4, 2)
     assert [row[:3] for row in actual["RATED"]] == [("1", "1", 4), ("1", "2", 3.5), ("2", "2", 5)]
     assert schema.target == ("User-[RATED]-Movie",)
     assert "User-[RATED]-Movie" in schema.seen

@@ -81,7 +81,7 @@ def test_softmax_weights_keep_their_signs(examples):
 def test_evaluate_finds_planted_communities_and_writes_its_files(store):
     store.load(format_table(generate_communities()))
     outputs = "--report", store.home / "report.html", "--details", store.home / "details"
-    figures = store.json("evaluate", "--split", "random", *outputs)
+    figures = store.run_json("evaluate", "--split", "random", *outputs)
     models = figures["models"]
     assert min(models[name]["ndcg"] for name in ("h", "hm", "auto")) > 3 * models["popular"]["ndcg"]
     assert len(models["hm"]["weights"]) == 9 and set(models["hm"]["weights"]) <= set(figures["components"])
@@ -111,10 +111,10 @@ def test_on_shuffled_data_nothing_beats_popularity(split):
 def test_too_little_data_gets_equal_weights_and_a_note(store):
     store.load(WORKED_EXAMPLE)
     assert "equal weights" in store.run("train", "--preset", "hm")
-    assert list(store.json("status")["model"]["weights"].values()) == pytest.approx([1 / 9] * 9, abs=1e-5)
-    assert [item["id"] for item in store.json("recommend", "Carol")["items"]] == ["Track3"]
+    assert list(store.run_json("status")["model"]["weights"].values()) == pytest.approx([1 / 9] * 9, abs=1e-5)
+    assert [item["id"] for item in store.run_json("recommend", "Carol")["items"]] == ["Track3"]
     store.run("train", "--preset", "auto")
-    assert store.json("recommend", "Alice", "--explain")["items"][0]["id"] == "Track2"
+    assert store.run_json("recommend", "Alice", "--explain")["items"][0]["id"] == "Track2"
     with pytest.raises(InvalidError, match="smaller core"):
         store.run("evaluate")
 
@@ -122,7 +122,7 @@ def test_too_little_data_gets_equal_weights_and_a_note(store):
 def test_lists_do_not_depend_on_load_order(store):
     rows, exports = list(generate_communities(user_count=60)), []
     for batches in ([rows], [rows[:400:-1], rows[:500]]):
-        store.wipe()
+        store.clear()
         for batch in batches:
             store.load(format_table(batch))
         store.run("train", "--seed", 3)
@@ -137,7 +137,7 @@ def test_lists_do_not_depend_on_load_order(store):
 def test_discovery_reports_what_it_dropped_and_keeps_to_its_budget(store):
     store.load(format_table(generate_communities(user_count=60)))
     store.run("train", "--budget", 0.001)
-    records = store.json("metapaths", "list")["metapaths"]
+    records = store.run_json("metapaths", "list")["metapaths"]
     assert any(record["reason"].startswith("over the budget") for record in records if not record["kept"])
     kept = [record for record in records if record["kept"] and record["task"] != "repeat"]  # nobody repeats an item
     assert kept and all(record["entropy"] is not None and record["alone"] is not None for record in kept)

@@ -19,7 +19,7 @@ from support.graphs import (
     index_by_ids,
     list_rows,
 )
-from support.processes import WORKED_EXAMPLE, command
+from support.processes import WORKED_EXAMPLE, run_process
 from support.writes import commit_edit
 from whyldr import limits
 from whyldr.errors import InvalidError
@@ -119,7 +119,7 @@ def test_projection_whole_path_query_and_overlay_agree(store, seed):
     for _ in range(12):
         path = generate_path(random, random.integers(1, 4))
         start, end = path[0].start, path[-1].end
-        rows = store.database.query(cypher.whole_path(path, SCHEMA))
+        rows = store.database.query(cypher.build_path_query(path, SCHEMA))
         expected = {(row["source"], row["target"]): row["walks"] for row in rows}
         graph = reads.read_metapath_graph(store.database, SCHEMA, path)
         assert index_by_ids(projection.project_metapath(graph, path), graph, start, end) == expected
@@ -167,7 +167,7 @@ def test_projection_past_limit_is_refused_from_estimate(store, monkeypatch):
 def test_the_limit_is_lower_under_a_memory_cap(store, line):
     store.load("user,item,tag\n" + "".join(f"user {row},item {row},hub\n" for row in range(8_000)))
     cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (2**31, 2**31))
-    refused = command(store.env, *line, cwd=store.home, preexec_fn=cap)
+    refused = run_process(store.env, *line, cwd=store.home, preexec_fn=cap)
     assert refused.returncode == 1 and "the limit is 26,843,545 with 2.0 GiB of memory" in refused.stderr
 
 
@@ -179,6 +179,6 @@ def test_preset_reports_dropped_components(store, monkeypatch):
     with pytest.raises(InvalidError, match="the limit is 500"):
         store.run("project", "UTR", "--out", store.home / "utr.csv")
     dropped = {
-        each["name"]: each["reason"] for each in store.json("metapaths", "list")["metapaths"] if not each["kept"]
+        each["name"]: each["reason"] for each in store.run_json("metapaths", "list")["metapaths"] if not each["kept"]
     }
     assert dropped["user-knn:UTR"].startswith("over the limit") and "user-knn:UR" not in dropped

@@ -113,7 +113,7 @@ def test_damaged_model_is_rebuilt_and_logged(store, caplog, is_migrated, pattern
         for path in store.home.glob(f"models/**/{pattern}"):
             fill_array(path, byte)
         caplog.clear()
-        results.append(store.json("recommend", user, "-n", 3))
+        results.append(store.run_json("recommend", user, "-n", 3))
         assert caplog.text.count("are damaged") == 1
     assert results[0] == results[1]
     assert len({item["id"] for item in results[0]["items"]}) == 3

@@ -204,7 +204,7 @@ def test_symlinked_model_directory_is_backed_up_reset_and_restored(store, tmp_pa
     store.run("db", "backup", tmp_path / "store.tar")
     store.run("db", "reset", "--yes")
     assert list_files(volume) == [other_file]
-    store.wipe()
+    store.clear()
     for _ in range(2):
         store.run("db", "restore", tmp_path / "store.tar", "--yes")
         assert list_files(volume) == expected_files

@@ -8,7 +8,7 @@ import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
-from support.processes import command, dask_cluster, wait_until
+from support.processes import run_process, start_dask_cluster, wait_until
 from whyldr.errors import UnavailableError
 from whyldr.service.jobs import cluster, trainer
 from whyldr.settings import Settings
@@ -17,7 +17,7 @@ from whyldr.store.records import jobs
 
 @pytest.fixture
 def dask(tmp_path):
-    with dask_cluster(tmp_path) as found:
+    with start_dask_cluster(tmp_path) as found:
         yield found
 
 
@@ -27,7 +27,7 @@ def test_a_cluster_gives_the_local_lists_though_a_worker_is_killed(sample, dask)
     sample.run("train", "--budget", 0.01)
     sample.run("export", "-n", 110, "--out", local)
     with ThreadPoolExecutor(1) as pool:
-        training = pool.submit(command, sample.env, "train", "--budget", 0.01, "--scheduler", address)
+        training = pool.submit(run_process, sample.env, "train", "--budget", 0.01, "--scheduler", address)
         wait_until(lambda: min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 10, 120)
         assert not training.done()
         worker.kill()
@@ -40,7 +40,7 @@ def test_a_cluster_gives_the_local_lists_though_a_worker_is_killed(sample, dask)
 
     (other := sample.home / "whyldr-9.dist-info").mkdir()
     (other / "METADATA").write_text("Name: whyldr\nVersion: 9\n")
-    refused = command(sample.env | {"PYTHONPATH": str(sample.home)}, "train", "--scheduler", address)
+    refused = run_process(sample.env | {"PYTHONPATH": str(sample.home)}, "train", "--scheduler", address)
     assert "Install whyldr 9 on the Dask scheduler" in refused.stderr
 
 

@@ -50,24 +50,24 @@ def test_comparison_holds_the_same_events_out_of_both_graphs(user_count, split):
 def test_trial_is_listed_compared_and_activated(trained):
     load_events(trained, range(200, 210))
     assert "whyldr models activate 2" in trained.run("train", "--no-activate", "--preset", "hm")
-    assert trained.json("recommend", "u1")["model"] == 1
+    assert trained.run_json("recommend", "u1")["model"] == 1
     assert is_due_after_any_change(trained)
-    weights = dict.fromkeys(trained.json("status")["model"]["weights"], 0.0) | {"popular:UR": 1.0}
+    weights = dict.fromkeys(trained.run_json("status")["model"]["weights"], 0.0) | {"popular:UR": 1.0}
     registry.save_weights(trained.database, weights)
     assert [
         (each["cause"], each["based_on"], each["preset"], each["activated"])
-        for each in trained.json("models", "list")["models"]
+        for each in trained.run_json("models", "list")["models"]
     ] == [("weights set", 1, "h", True), ("train", 1, "hm", False), ("train", None, "h", True)]
     assert "not activated" in trained.run("models", "list")
 
-    comparison = trained.json("models", "compare", 2)
+    comparison = trained.run_json("models", "compare", 2)
     learned, popular = comparison["models"]
     assert comparison["worse"] == popular["version"] == 3 and comparison["overlap"] < 0.3
     assert popular["coverage"] < 0.2 < 0.8 < learned["coverage"]
     assert popular["popularity_bias"] > 0.9 > 0.3 > learned["popularity_bias"]
     assert "Neither version is clearly worse" in trained.run("models", "compare", 1, 2)
     assert "Model 2 is active" in trained.run("models", "activate", 2)
-    assert trained.json("recommend", "u1")["model"] == 2
+    assert trained.run_json("recommend", "u1")["model"] == 2
 
 
 def test_invalid_comparison_is_refused(store):
@@ -89,11 +89,11 @@ def test_worse_retraining_is_kept_inactive_and_not_repeated(trained):
     registry.save_weights(trained.database, {"popular:UR": 0.0})
     load_events(trained, range(220), seed=1, event_count=40, is_noise=True)
     rejected = run_retraining(trained)
-    status = trained.json("status")
+    status = trained.run_json("status")
     assert (status["model"]["version"], status["rejected"]["version"]) == (3, 4)
     assert "for version 3" in rejected.rejection and rejected.rejection in trained.run("status")
     assert not is_due_after_any_change(trained)
-    assert trained.json("train")["activated"] and trained.json("status")["rejected"] is None
+    assert trained.run_json("train")["activated"] and trained.run_json("status")["rejected"] is None
 
 
 def test_rejections_keep_the_active_version_only_for_keep_days(trained):
@@ -107,12 +107,12 @@ def test_rejections_keep_the_active_version_only_for_keep_days(trained):
         assert registry.require_active(database).version == expected_active
         if expected_active == 1:
             registry.save_weights(database, {})  # which does not extend the period
-    assert not old_directory.exists() and trained.json("status")["rejected"] is None
+    assert not old_directory.exists() and trained.run_json("status")["rejected"] is None
 
 
 def test_service_reports_a_rejection_and_compares_versions(trained):
     load_events(trained, range(200), seed=1, event_count=40, is_noise=True)
-    with trained.serving(WHYLDR_RETRAIN_AFTER="100") as served:
+    with trained.serve(WHYLDR_RETRAIN_AFTER="100") as served:
         wait_until(lambda: served.admin.get("/admin/models").json()["rejected"] == 2, 180)
         listing = served.admin.get("/admin/models").json()
         assert listing["active"] == 1 and "NDCG@10" in listing["models"][0]["rejection"]
@@ -120,9 +120,9 @@ def test_service_reports_a_rejection_and_compares_versions(trained):
         assert "whyldr_retraining_rejected 1.0" in served.get("/metrics").text
 
         assert served.admin.post("/admin/models/compare", json={"version": 9}).status_code == 404
-        job = served.finish(served.admin.post("/admin/models/compare", json={"version": 2}))
+        job = served.wait_for_job(served.admin.post("/admin/models/compare", json={"version": 2}))
         assert job["comparison"]["worse"] == 2 and job["model"] is None
         assert served.admin.post("/admin/models/2/activate").json()["rejected"] is None
         assert "whyldr_retraining_rejected 0.0" in served.get("/metrics").text
-        assert served.finish(served.admin.post("/admin/train", json={"activate": False}))["model"] == 3
+        assert served.wait_for_job(served.admin.post("/admin/train", json={"activate": False}))["model"] == 3
         assert served.admin.get("/admin/models").json()["active"] == 2

@@ -47,7 +47,7 @@ def test_export_takes_every_list_option(shop):
         ["--fields", "price", "--reason", "--explain"],
         ["--where", "year > 3000", "--fields", "price", "--explain"],
     ):
-        expected_ids = [item["id"] for item in shop.json("recommend", "c0", *options)["items"]]
+        expected_ids = [item["id"] for item in shop.run_json("recommend", "c0", *options)["items"]]
         assert [row["item"] for row in export_rows(shop, *options) if row["user"] == "c0"] == expected_ids, options
 
 
@@ -95,20 +95,20 @@ def test_relationships_match_the_file_and_replace_only_their_own(shop):
         row | {"rank": int(row["rank"]), "score": pytest.approx(float(row["score"]), abs=1e-5)} for row in rows
     ]
     shop.database.query(FOREIGN_EDGE)
-    assert shop.json("export", "--to-neo4j", "-n", 2) == {"relationships": 2 * CUSTOMER_COUNT}
+    assert shop.run_json("export", "--to-neo4j", "-n", 2) == {"relationships": 2 * CUSTOMER_COUNT}
     (path := shop.home / "users.txt").write_text("c0\nunknown\n")
-    assert shop.json("export", "--to-neo4j", "-n", 1, "--users", path) == {"relationships": 1}
+    assert shop.run_json("export", "--to-neo4j", "-n", 1, "--users", path) == {"relationships": 1}
     assert [row["rank"] for row in read_relationships(shop)] == [0, 1, *[1, 2] * (CUSTOMER_COUNT - 1)]
     shop.run("export", "--to-neo4j", "--where", "year > 3000")
     assert [row["rank"] for row in read_relationships(shop)] == [0]
 
 
 def test_relationships_are_neither_training_data_nor_foreign_data(shop):
-    graph, status = repr(reads.read_graph(shop.database)), shop.json("status")
+    graph, status = repr(reads.read_graph(shop.database)), shop.run_json("status")
     shop.run("export", "--to-neo4j")
     assert "RECOMMENDED" not in draft_from_neo4j(shop.database)
     load_shop(shop)
-    assert (repr(reads.read_graph(shop.database)), shop.json("status")) == (graph, status)
+    assert (repr(reads.read_graph(shop.database)), shop.run_json("status")) == (graph, status)
     for label, id in (("Customer", "c1"), ("Product", "p5")):
         commit_edit(shop.database, partial(edits.delete_node, label, id))
     assert not metadata.holds_others_data(shop.database)

@@ -71,7 +71,7 @@ def test_a_click_counts_once_whether_it_is_early_late_or_repeated(shop, runtime)
     for index in (0, 2, 2):
         click_item(runtime, answer, index)
         runtime.synchronize()
-    positions = shop.json("scenarios", "metrics", "home")["by_position"]
+    positions = shop.run_json("scenarios", "metrics", "home")["by_position"]
     assert [row["click_count"] for row in positions] == [1, 0, 1, 0, 0]
 
 
@@ -155,7 +155,7 @@ def test_rotation_holds_across_processes(shop, runtime):
         answer = show_list(runtime, "c3", n=2)
     clicked, ignored = click_item(runtime, answer, 0), answer["items"][1]["id"]
     runtime.buffer.flush()
-    ids = [item["id"] for item in shop.json("recommend", "c3", "--scenario", "home", "--rotation", 0.5)["items"]]
+    ids = [item["id"] for item in shop.run_json("recommend", "c3", "--scenario", "home", "--rotation", 0.5)["items"]]
     assert ids[0] == clicked and ignored not in ids
 
 
@@ -179,7 +179,7 @@ def test_the_demo_has_two_weeks_of_traffic(shop, runtime):
     scenarios.delete_scenario(runtime, "home")
     for _ in range(2):
         create_demo_traffic(shop.database, runtime.settings, runtime.get_recommender(None))
-    result = shop.json("experiments", "show", EXPERIMENT)
+    result = shop.run_json("experiments", "show", EXPERIMENT)
     assert result["state"] == "running" and len(result["variants"]["bestsellers"]["by_day"]) >= 15
     assert sum(variant["list_count"] for variant in result["variants"].values()) == read_sums(runtime)[0]
     assert all(read_sums(runtime)[:3])

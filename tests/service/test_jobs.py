@@ -62,7 +62,7 @@ def get_states(store):
 
 def test_cancelling_stops_running_and_queued_processes(loaded, stack):
     running = start_blocked_training(loaded, stack)
-    served = stack.enter_context(loaded.serving())
+    served = stack.enter_context(loaded.serve())
     queued_id = served.admin.post("/admin/train").json()["job"]
     queued_pid = wait_until(lambda: jobs.get_job(loaded.database, queued_id).get("process"), 90)
     assert get_states(loaded) == ["running", "queued"]
@@ -160,7 +160,7 @@ def test_reads_do_not_wait_for_the_write_lock(loaded):
         is_locked.set()
         can_release.wait(60)
 
-    with loaded.serving() as served, ThreadPoolExecutor(1) as pool:
+    with loaded.serve() as served, ThreadPoolExecutor(1) as pool:
         pool.submit(metadata.run_locked, loaded.database, hold_lock)
         assert is_locked.wait(30)
         try:
@@ -172,7 +172,7 @@ def test_reads_do_not_wait_for_the_write_lock(loaded):
 
 
 def test_reads_see_whole_records_during_writes_and_deletions(loaded, monkeypatch):
-    database, names = loaded.database, set(loaded.json("train", "--preset", "h")["weights"])
+    database, names = loaded.database, set(loaded.run_json("train", "--preset", "h")["weights"])
     monkeypatch.setattr(jobs, "KEPT", 2)
 
     def write_and_delete():

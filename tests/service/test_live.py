@@ -16,7 +16,7 @@ JAZZ = ["Miles Davis", "John Coltrane", "Charlie Parker"]
 
 @pytest.fixture(scope="module")
 def replica(sample):
-    with sample.serving("--workers", 2) as server:
+    with sample.serve("--workers", 2) as server:
         yield server
 
 
@@ -43,21 +43,21 @@ def test_a_new_user_is_personal_after_one_post(sample, served, user):
     )
     answer = served.get(path).json()
     assert (answer["user"], answer["source"]) == (user, "personal")
-    assert "John Coltrane" in served.ids(path) and "Miles Davis" not in served.ids(path, n=1000)
-    assert sample.json("recommend", user) == answer
+    assert "John Coltrane" in served.get_ids(path) and "Miles Davis" not in served.get_ids(path, n=1000)
+    assert sample.run_json("recommend", user) == answer
 
 
 def test_a_write_shows_on_every_worker_of_a_replica(served, replica):
-    first = replica.ids("/recommend/listener-5")[0]
+    first = replica.get_ids("/recommend/listener-5")[0]
     edge = [{"relation": "LISTENED", "from": "listener-5", "to": first}]
     served.site.post("/edges", json=edge)
-    assert first not in served.ids("/recommend/listener-5")
+    assert first not in served.get_ids("/recommend/listener-5")
     new_connection = {"Connection": "close"}  # so that either worker may take it
     wait_until(
         lambda: all(first not in replica.get("/recommend/listener-5", headers=new_connection).text for _ in range(10))
     )
     served.site.request("DELETE", "/edges", json=edge)
-    assert served.ids("/recommend/listener-5")[0] == first
+    assert served.get_ids("/recommend/listener-5")[0] == first
 
 
 def test_a_load_beside_the_service_shows_too(sample, served):
@@ -102,19 +102,19 @@ def test_a_new_tag_is_shown_as_first_written(sample, served):
 
 
 def test_a_property_hides_an_item(served):
-    first, second, third = served.ids("/recommend/listener-6", n=3)
+    first, second, third = served.get_ids("/recommend/listener-6", n=3)
     served.site.put(f"/nodes/Artist/{first}", json={"properties": {"hidden": True}})
     served.site.put(f"/nodes/Artist/{second}", json={"properties": {"sold out": True}})
-    assert served.ids("/recommend/listener-6", n=1) == [second]
-    assert served.ids("/recommend/listener-6", n=1, hide="sold out") == [third]
+    assert served.get_ids("/recommend/listener-6", n=1) == [second]
+    assert served.get_ids("/recommend/listener-6", n=1, hide="sold out") == [third]
     served.site.put(f"/nodes/Artist/{first}", json={"properties": {"hidden": None}})
-    assert served.ids("/recommend/listener-6", n=1) == [first]
+    assert served.get_ids("/recommend/listener-6", n=1) == [first]
 
 
 def test_removing_an_annotation_brings_its_item_back(served):
     post_annotations(served, "fickle", *JAZZ, tags=["jazz"])
     served.site.request("DELETE", "/annotations", json=[{"user": "fickle", "resource": JAZZ[0]}])
-    assert JAZZ[0] in served.ids("/recommend/fickle")
+    assert JAZZ[0] in served.get_ids("/recommend/fickle")
 
 
 def test_adding_and_removing_a_metapath_drops_no_request(sample, served, replica):
@@ -123,18 +123,18 @@ def test_adding_and_removing_a_metapath_drops_no_request(sample, served, replica
     assert served.admin.post("/admin/metapaths", json={"path": "TR"}).status_code == 422
     before = served.admin.get("/admin/weights").json()["weights"]
     with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(served.finish, served.admin.post("/admin/metapaths", json={"path": "UPRT"}))
+        job = pool.submit(served.wait_for_job, served.admin.post("/admin/metapaths", json={"path": "UPRT"}))
         while not job.done():
-            assert len(replica.ids("/recommend/listener-7")) == 10
+            assert len(replica.get_ids("/recommend/listener-7")) == 10
             post_annotations(served, "during", "Metallica")
             time.sleep(0.05)
     assert job.result()["state"] == "done" and get_model_version(served) == job.result()["model"]
     assert served.get("/recommend/during").json()["source"] == "personal"
     assert set(served.admin.get("/admin/weights").json()["weights"]) == {*before, "user-knn:UPRT"}
     assert count_matches(sample, "(:WhyldrComponent {name: 'user-knn:UPRT'})") == 1
-    assert "user-knn:UPRT" in sample.json("train")["weights"]
-    assert "user-knn:UPRT" not in sample.json("metapaths", "remove", "UPRT")["weights"]
-    wait_until(lambda: get_model_version(replica) == sample.json("status")["model"]["version"], 5)
+    assert "user-knn:UPRT" in sample.run_json("train")["weights"]
+    assert "user-knn:UPRT" not in sample.run_json("metapaths", "remove", "UPRT")["weights"]
+    wait_until(lambda: get_model_version(replica) == sample.run_json("status")["model"]["version"], 5)
 
 
 def test_a_job_whose_process_died_has_failed_and_added_nothing(sample, served):
@@ -143,7 +143,7 @@ def test_a_job_whose_process_died_has_failed_and_added_nothing(sample, served):
     process = psutil.Process(wait_until(lambda: jobs.get_job(sample.database, queued.json()["job"]).get("process")))
     assert process.ppid() == served.process.pid
     process.kill()
-    job = served.finish(queued)
+    job = served.wait_for_job(queued)
     assert job["state"] == "failed" and "died" in job["error"]
     assert served.admin.get("/admin/metapaths").json() == before
 
@@ -151,19 +151,19 @@ def test_a_job_whose_process_died_has_failed_and_added_nothing(sample, served):
 def test_weights_make_a_version_and_a_deleted_node_survives_no_roll_back(sample, served):
     old = served.admin.get("/admin/weights").json()
     name, user = max(old["weights"], key=old["weights"].get), "/recommend/listener-8"
-    weights, before = dict.fromkeys(old["weights"], 0) | {name: -1}, served.ids(user)
+    weights, before = dict.fromkeys(old["weights"], 0) | {name: -1}, served.get_ids(user)
     preview = served.admin.post("/admin/preview/weights", json={"user": "listener-8", "weights": weights}).json()
     assert served.admin.put("/admin/weights", json={"weights": {"nothing": 1}}).status_code == 422
     new = served.admin.put("/admin/weights", json={"weights": weights}).json()
     assert new == {"model": old["model"] + 1, "weights": weights}
-    assert served.ids(user) == [item["id"] for item in preview["items"]] != before
+    assert served.get_ids(user) == [item["id"] for item in preview["items"]] != before
 
     served.site.delete(f"/nodes/Artist/{before[0]}")
     served.site.delete("/nodes/User/listener-9")
     assert served.admin.post(f"/admin/models/{old['model']}/activate").json()["active"] == old["model"]
-    assert served.ids(user, n=9) == before[1:]
+    assert served.get_ids(user, n=9) == before[1:]
     everything = served.admin.get(user, params={"n": 1000, "explain": True}).text
-    everything += served.admin.get(f"{user}/users?n=1000").text + json.dumps(sample.json("recommend", "listener-8"))
+    everything += served.admin.get(f"{user}/users?n=1000").text + json.dumps(sample.run_json("recommend", "listener-8"))
     assert f'"{before[0]}"' not in everything and '"listener-9"' not in everything
     assert served.get("/recommend/listener-9").json()["source"] == "popular"
     sample.run("export", "--out", sample.home / "lists.csv")
@@ -174,7 +174,7 @@ def test_weights_make_a_version_and_a_deleted_node_survives_no_roll_back(sample,
 
 def test_it_retrains_by_itself_and_keeps_few_versions(sample, served):
     newest = served.admin.get("/admin/models").json()["models"][0]["version"]
-    with sample.serving(WHYLDR_RETRAIN_AFTER="2", WHYLDR_KEEP_VERSIONS="1") as eager:
+    with sample.serve(WHYLDR_RETRAIN_AFTER="2", WHYLDR_KEEP_VERSIONS="1") as eager:
         wait_until(lambda: get_model_version(eager) > newest, 120)
         wait_until(lambda: len(list((sample.home / "models").glob("*/"))) == 1)
     (only,) = served.admin.get("/admin/models").json()["models"]
@@ -183,6 +183,6 @@ def test_it_retrains_by_itself_and_keeps_few_versions(sample, served):
 
 
 def test_lost_files_are_rebuilt_with_the_stored_weights(sample):
-    before = sample.json("recommend", "listener-10")
+    before = sample.run_json("recommend", "listener-10")
     shutil.rmtree(sample.home / "models")
-    assert sample.json("recommend", "listener-10") == approximate_scores(before)
+    assert sample.run_json("recommend", "listener-10") == approximate_scores(before)

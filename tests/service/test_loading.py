@@ -98,7 +98,7 @@ def test_overlapping_loads_equal_consecutive_ones(store, monkeypatch, first_tabl
         return begin_load(*arguments)
 
     for is_overlapping in (False, True):
-        store.wipe()
+        store.clear()
         if first_table:
             store.load(first_table)
         if is_overlapping:
@@ -148,32 +148,32 @@ def test_next_months_table_joins_the_one_relation_that_fits(store):
     store.run("target", "bought", "rented")
     with pytest.raises(InvalidError, match="--set relation="):
         store.load("user,item\nbo,y\n")
-    edges = store.json("load", table, "--set", "relation=bought")["edges"]
+    edges = store.run_json("load", table, "--set", "relation=bought")["edges"]
     assert edges == {"User-[BOUGHT]->Product": 3, "User-[RENTED]->Product": 1}
 
 
 def test_target_command_replaces_only_the_target(store):
     store.load("user,item,event_type\nann,x,purchase\nann,y,view\nbo,x,view\n")
     expected = read_elements(store)
-    assert store.json("target") == {"target": ["User-[PURCHASE]-Item"]}
+    assert store.run_json("target") == {"target": ["User-[PURCHASE]-Item"]}
     store.run("target", "view", "User-[PURCHASE]-Item")
     with pytest.raises(InvalidError, match="CLICK"):
         store.run("target", "CLICK")
-    assert store.json("target") == {"target": ["User-[VIEW]-Item", "User-[PURCHASE]-Item"]}
+    assert store.run_json("target") == {"target": ["User-[VIEW]-Item", "User-[PURCHASE]-Item"]}
     assert read_elements(store) == expected
 
 
 def test_an_interrupted_load_is_completed_by_running_it_again(store, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_ROWS", 2)
     (path := store.home / "table.csv").write_text(PLAYS)
-    expected = store.json("load", path, "--dry-run")
+    expected = store.run_json("load", path, "--dry-run")
     interrupt_load(store, path)
-    assert store.json("status")["nodes"]["Annotation"] == 2
+    assert store.run_json("status")["nodes"]["Annotation"] == 2
     with pytest.raises(ConflictError, match=r"table\.csv has not finished.*run it again"):
         store.run("train")
     result = store.load(PLAYS)
     assert {part: result[part] for part in ("nodes", "edges")} == {part: expected[part] for part in ("nodes", "edges")}
-    assert store.json("status")["loading"] == []
+    assert store.run_json("status")["loading"] == []
 
 
 def test_killed_load_of_a_renamed_file_can_be_abandoned(store):
@@ -209,9 +209,9 @@ def test_reset_drops_only_our_constraints(store):
 
 
 def test_a_dry_run_gives_the_real_counts_and_writes_nothing(store):
-    dry = store.json("load", "sample", "--dry-run")
+    dry = store.run_json("load", "sample", "--dry-run")
     assert store.database.query("MATCH (n) RETURN n") == []
-    assert dry == store.json("load", "sample")
+    assert dry == store.run_json("load", "sample")
 
 
 def test_a_graph_read_is_the_same_in_chunks(store, monkeypatch):

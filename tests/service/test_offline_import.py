@@ -130,7 +130,7 @@ def test_import_gives_the_graph_of_a_transactional_load(store, settings, dataset
     monkeypatch.setattr(batches, "BATCH_ROWS", 2)
     monkeypatch.setattr(import_files, "PARTITION_ROWS", 2)
     metadata.delete_metadata(store.database)  # drops other tests' constraints
-    expected_counts = store.json("load", dataset_path)
+    expected_counts = store.run_json("load", dataset_path)
     with connect_database(settings) as database:  # an empty database whose server is then idle
         database.query("CREATE USER visitor SET PASSWORD 'for-this-test'")
         assert "another command" in get_import_error(settings, dataset_path)

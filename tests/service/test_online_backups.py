@@ -29,13 +29,13 @@ def test_restore_keeps_every_value_and_other_nodes(store, backup_path):
     store.database.query(EVERY_VALUE_TYPE)
     store.run("db", "backup", backup_path)
     store.database.query("CREATE (:Note {text: 'mine'})")
-    expected = describe_graph(store.database), store.json("recommend", "Alice")
+    expected = describe_graph(store.database), store.run_json("recommend", "Alice")
     store.load("user,item,tag\nDi,Track9,loud\n")
     store.run("train")
     store.database.query("MATCH (n:Item {id: 'Track1'})<-[edge:INTERACTED]-() SET n.year = 1999, edge.weight = 2")
     store.database.query("MATCH (n:User {id: 'Bob'}) DETACH DELETE n CREATE (:User {id: 'Bob'})")
     store.run("db", "restore", backup_path, "--yes")
-    assert (describe_graph(store.database), store.json("recommend", "Alice")) == expected
+    assert (describe_graph(store.database), store.run_json("recommend", "Alice")) == expected
 
 
 def test_backup_holds_the_impression_log(store, backup_path):
@@ -45,7 +45,7 @@ def test_backup_holds_the_impression_log(store, backup_path):
     store.database.transact(impressions.lock_log)
     store.run("db", "backup", backup_path)
     expected = describe_graph(store.database)
-    store.wipe()
+    store.clear()
     store.run("db", "restore", backup_path, "--yes")
     assert describe_graph(store.database) == expected
 
@@ -71,7 +71,7 @@ def test_writes_during_the_copy_are_all_in_the_backup(store, backup_path, monkey
     output = store.run("db", "backup", backup_path)
     expected = describe_graph(store.database)
     assert f"position {metadata.read_state(store.database).position} " in output and "Eve" in str(expected)
-    store.wipe()
+    store.clear()
     store.run("db", "restore", backup_path, "--yes")
     assert describe_graph(store.database) == expected
     assert not metadata.holds_others_data(store.database)
@@ -90,7 +90,7 @@ def test_backup_under_load_holds_a_prefix_of_the_writes_and_the_service_follows_
             post = {"user": f"w{number - 1}" if number else "Carol", "resource": "Track1"}
             served.request("DELETE", "/annotations", json=[post]).raise_for_status()
 
-    with store.serving(WHYLDR_RETRAIN_AFTER="0") as served, ThreadPoolExecutor() as pool:
+    with store.serve(WHYLDR_RETRAIN_AFTER="0") as served, ThreadPoolExecutor() as pool:
         writer = pool.submit(write_until_stopped, served)
         try:
             wait_until(lambda: metadata.read_state(store.database).position > start + 4)
@@ -112,7 +112,7 @@ def test_backup_under_load_holds_a_prefix_of_the_writes_and_the_service_follows_
 
 def test_damaged_or_truncated_backup_changes_nothing(store, backup_path):
     store.load("user,item,tag\nDi,Track9,loud\n")
-    data, expected = backup_path.read_bytes(), (describe_graph(store.database), store.json("recommend", "Di"))
+    data, expected = backup_path.read_bytes(), (describe_graph(store.database), store.run_json("recommend", "Di"))
     with tarfile.open(backup_path) as archive:
         offsets = [member.offset_data + member.size // 2 for member in archive]
     for offset in [*offsets[:2], *offsets[-2:]]:
@@ -120,7 +120,7 @@ def test_damaged_or_truncated_backup_changes_nothing(store, backup_path):
             backup_path.write_bytes(damaged)
             with pytest.raises(InvalidError, match=r"store\.tar.*unchanged"):
                 store.run("db", "restore", backup_path, "--yes")
-    assert (describe_graph(store.database), store.json("recommend", "Di")) == expected
+    assert (describe_graph(store.database), store.run_json("recommend", "Di")) == expected
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_interrupted_restore_blocks_commands_until_it_is_repeated(store, backup_
             raise OSError("The disk is full.")
         return create_elements(transaction, kind, **options)
 
-    store.wipe()
+    store.clear()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
         patch.setattr(writing, "_create_elements", fail_at_relationships)
         store.run("db", "restore", backup_path, "--yes")

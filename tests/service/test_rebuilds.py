@@ -24,15 +24,15 @@ def load_tagged_events(store, users, seed=0):
 def test_replica_without_files_serves_the_same_lists(store, tmp_path_factory, monkeypatch, has_manual_weights):
     monkeypatch.setattr(snapshots, "CHUNK_BYTES", 4_096)
     load_tagged_events(store, range(100))
-    name = next(iter(store.json("train")["weights"]))
+    name = next(iter(store.run_json("train")["weights"]))
     if has_manual_weights:
         registry.save_weights(store.database, {name: 3.0})
     load_tagged_events(store, range(90, 200), seed=1)
     store.load("user,item,tag,time\nu3,new,t1,1700000000\n")
     replica = replace(store, home=tmp_path_factory.mktemp("replica"))
     for arguments in [*(["recommend", f"u{user}"] for user in (1, 3, 95, 150)), ["similar", "i4"], ["trending"]]:
-        expected = store.json(*arguments)
-        assert expected["items"] and replica.json(*arguments) == expected
+        expected = store.run_json(*arguments)
+        assert expected["items"] and replica.run_json(*arguments) == expected
     assert not metadata.holds_others_data(store.database)
 
 
@@ -65,7 +65,7 @@ def test_every_discovered_component_can_be_removed_and_added_again(store):
     assert joint_components.keys() == {"factors", "user-ridge", "item-ridge"}
     for component in joint_components.values():
         store.run("metapaths", "add", component.name)
-        assert component.name not in store.json("metapaths", "remove", component.name)["weights"]
+        assert component.name not in store.run_json("metapaths", "remove", component.name)["weights"]
         store.run("metapaths", "add", component.name)
         assert component in [part.get_component() for part in registry.require_active(store.database).list_kept()]
 
@@ -73,7 +73,7 @@ def test_every_discovered_component_can_be_removed_and_added_again(store):
 def test_preview_sees_rows_and_relations_loaded_since_the_training(store):
     store.load(generate_events(range(100)).drop("time").write_csv())
     store.run("train", "--preset", "h")
-    with store.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+    with store.serve(WHYLDR_RETRAIN_AFTER="0") as served:
 
         def get_preview(path):
             return served.admin.post("/admin/preview/metapath", json={"path": path}).raise_for_status().json()

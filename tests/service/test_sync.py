@@ -27,14 +27,14 @@ def expected(store):
     """A first load of Tuesday's tables. The store is left with Monday's."""
     store.run("load", export_tables(store, TUESDAY))
     data = read_data(store)
-    store.wipe()
+    store.clear()
     store.run("load", export_tables(store, MONDAY))
     return data
 
 
 def test_sync_equals_a_first_load_and_a_repeat_changes_nothing(store, expected):
     before, path = read_data(store), export_tables(store, TUESDAY)
-    assert get_counts(store.json("load", path, "--sync", "--dry-run")) == {
+    assert get_counts(store.run_json("load", path, "--sync", "--dry-run")) == {
         "Film": (1, 2, 1, 0),
         "Genre": (1, 0, 1, 0),
         "User": (1, 0, 1, 0),
@@ -48,13 +48,13 @@ def test_sync_equals_a_first_load_and_a_repeat_changes_nothing(store, expected):
     with pytest.raises(ConflictError, match=r"2 of the 4 pairs of User-\[RATED\]->Film.*--yes"):
         store.run("load", path, "--sync")
     assert read_data(store) == before
-    changes = store.json("load", path, "--sync", "--yes")["changes"]
+    changes = store.run_json("load", path, "--sync", "--yes")["changes"]
     assert read_data(store) == expected
     reports = load_reports.read_reports(store.database)
     assert reports["sync"].changes == changes and "2 of the 4 pairs" in reports["refusal"].error
-    assert set(get_counts(store.json("load", path, "--sync")).values()) == {(0, 0, 0, 0)}
+    assert set(get_counts(store.run_json("load", path, "--sync")).values()) == {(0, 0, 0, 0)}
     assert not metadata.holds_others_data(store.database)
-    store.wipe()
+    store.clear()
     store.run("load", path, "--sync")
     assert read_data(store) == expected
 
@@ -94,13 +94,13 @@ def test_http_writes_after_the_export_are_kept_until_a_later_export(store):
     )
     edited = read_data(store)
     path = export_tables(store, MONDAY)  # a copy, with a new modification time
-    assert get_counts(store.json("load", path, "--sync"))["RATED"] == (0, 0, 0, 3)
+    assert get_counts(store.run_json("load", path, "--sync"))["RATED"] == (0, 0, 0, 3)
     assert read_data(store) == edited
 
     export_tables(store, {"views": f"{MONDAY['views']} bo,a,{format_now()},"})
     store.run("load", path, "--sync", "--yes")
     synced = read_data(store)
-    store.wipe()
+    store.clear()
     store.run("load", path)
     assert synced == read_data(store)
 
@@ -113,7 +113,7 @@ def test_copied_export_with_no_times_or_a_misdated_event_keeps_the_writes(store,
     write_live(store, build_edges("INTERACTED", "cy b", item_label="Item"))
     expected = read_data(store)
     (path := store.home / "copy.csv").write_text(table)
-    assert "--as-of" in store.json("load", path, "--sync", "--yes")["notes"][-1]
+    assert "--as-of" in store.run_json("load", path, "--sync", "--yes")["notes"][-1]
     assert read_data(store) == expected
     store.run("load", path, "--sync", "--yes", "--as-of", "now")
     assert not any("cy" in row for row in read_data(store))
@@ -133,7 +133,7 @@ def test_what_http_deleted_later_does_not_come_back(store, monkeypatch, options,
     write_live(store, *deletions)
     expected = {row for row in read_data(store) if not row.startswith(("User", "Tag"))}
     if not is_stored:
-        store.wipe()
+        store.clear()
         store.run("load", export_tables(store, dict.fromkeys(TUESDAY, "") | {"ratings": "ann,a,2,2021-01-04"}))
         write_live(store, *deletions)
     monkeypatch.setattr(metadata, "LIVE_WRITE_RETENTION_SECONDS", 0)
@@ -153,7 +153,7 @@ def test_sync_that_could_undo_expired_writes_is_refused(store, monkeypatch):
     with pytest.raises(ConflictError, match=r"no longer recorded.*--as-of"):
         store.run("load", path, "--sync", "--yes")
     assert read_data(store) == expected
-    assert get_counts(store.json("load", path, "--sync", "--yes", "--as-of", "now"))["VIEWED"] == (0, 0, 1, 0)
+    assert get_counts(store.run_json("load", path, "--sync", "--yes", "--as-of", "now"))["VIEWED"] == (0, 0, 1, 0)
 
 
 @pytest.mark.parametrize("options", [[], ["--sync"]], ids=["load", "sync"])
@@ -236,7 +236,7 @@ def test_rows_of_a_merged_user_follow_the_new_id(store, options):
     store.run("load", path)
     store.run("users", "merge", "ann", "--from", "cy")
     expected = read_data(store)
-    assert "merged users" in store.json("load", path, *options)["notes"][-1]
+    assert "merged users" in store.run_json("load", path, *options)["notes"][-1]
     assert read_data(store) == expected
     export_tables(store, {"views": f"{MONDAY['views']} cy,b,2021-03-01,"})
     store.run("load", path, *options)

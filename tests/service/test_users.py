@@ -40,9 +40,9 @@ def test_export_has_every_event_post_and_incoming_edge(store):
 def test_loads_skip_an_erased_user_until_it_is_lifted(store):
     store.run("load", path := export_tables(store, TABLES))
     before = read_data(store)
-    assert store.json("users", "delete", USER) == {"changed": True}
+    assert store.run_json("users", "delete", USER) == {"changed": True}
     for options in ([], ["--sync"]):
-        assert "Skipped rows of erased users: 7." in store.json("load", path, *options)["notes"]
+        assert "Skipped rows of erased users: 7." in store.run_json("load", path, *options)["notes"]
         assert count_mentions(store, with_records=True) == 0
     assert USER not in (store.home / "erasures.json").read_text()
     assert not metadata.holds_others_data(store.database)
@@ -57,8 +57,8 @@ def test_loads_skip_an_erased_user_until_it_is_lifted(store):
 
 def test_erasure_of_an_unknown_user_outlives_the_graph(store):
     store.run("load", export_tables(store, MONDAY))
-    assert store.json("users", "delete", USER) == {"changed": False}
-    store.wipe()
+    assert store.run_json("users", "delete", USER) == {"changed": False}
+    store.clear()
     store.run("load", path := export_tables(store, TABLES))
     assert count_mentions(store) == 0
     (store.home / "erasures.json").write_text("{")
@@ -69,7 +69,7 @@ def test_erasure_of_an_unknown_user_outlives_the_graph(store):
 def test_http_erasure_survives_a_roll_back_and_is_purged(store):
     store.run("load", path := export_tables(store, TABLES))
     store.run("train", "--seed", 7)
-    with store.serving() as served:
+    with store.serve() as served:
         assert served.get(f"/admin/users/{USER}").status_code == 403
         assert served.admin.get(f"/admin/users/{USER}").json() == json.loads(store.run("users", "export", USER))
         weights = dict.fromkeys(served.admin.get("/admin/weights").json()["weights"], 0.25)
@@ -96,7 +96,7 @@ def test_http_erasure_survives_a_roll_back_and_is_purged(store):
             return sum(USER.encode() in path.read_bytes() for path in files)
 
         assert count_files() and count_mentions(store, with_records=True)
-        model = store.json("users", "purge")
+        model = store.run_json("users", "purge")
         assert (model["seed"], model["weights"]) == (7, weights)
         assert count_files() == count_mentions(store, with_records=True) == 0
         wait_until(lambda: served.get("/recommend/bo").json()["model"] == model["version"])
@@ -119,7 +119,7 @@ def test_restore_repeats_later_erasures_and_lifts(store):
         assert count_mentions(store) == 0
         store.run("load", path)
         assert count_mentions(store) == 0 and json.loads(store.run("users", "export", "bo"))["relationships"]
-        store.wipe()  # the second time, only the home has the record
+        store.clear()  # the second time, only the home has the record
 
 
 def test_start_applies_the_erasures_that_the_graph_lacks(store):
@@ -145,12 +145,12 @@ def test_merge_equals_loading_the_rows_under_one_id(store):
 
     store.run("load", export_tables(store, build_tables(USER)))
     expected = read_data(store)
-    store.wipe()
+    store.clear()
     store.run("load", path := export_tables(store, build_tables("cookie")))
     for is_first in (True, False):
-        assert store.json("users", "merge", USER, "--from", "cookie") == {"changed": is_first}
+        assert store.run_json("users", "merge", USER, "--from", "cookie") == {"changed": is_first}
         assert read_data(store) == expected
-    assert store.json("users", "merge", "cookie", "--from", USER) == {"changed": False}
+    assert store.run_json("users", "merge", "cookie", "--from", USER) == {"changed": False}
     store.run("load", path)
     assert read_data(store) == expected and not metadata.holds_others_data(store.database)
     assert json.loads(store.run("users", "export", "cookie"))["merged_ids"] == ["cookie"]
@@ -163,8 +163,8 @@ def test_erasure_covers_merged_ids_and_a_shared_cookie_merges_no_people(store):
         store.run("users", "merge", user, "--from", old_id)
     assert read_data(store) == before
     assert json.loads(store.run("users", "export", USER))["merged_ids"] == ["phone", "shared", "tablet"]
-    assert store.json("users", "delete", "tablet") == {"changed": True}
-    assert store.json("users", "merge", USER, "--from", "laptop") == {"changed": False, "skipped": 1}
+    assert store.run_json("users", "delete", "tablet") == {"changed": True}
+    assert store.run_json("users", "merge", USER, "--from", "laptop") == {"changed": False, "skipped": 1}
     assert count_mentions(store, with_records=True) == 0
     for id in (USER, "phone", "shared", "tablet", "laptop"):
         with pytest.raises(NotFoundError, match="is erased"):

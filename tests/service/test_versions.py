@@ -58,18 +58,18 @@ def test_training_changes_only_the_given_options(trained):
 def test_manual_weights_survive_every_command_until_cleared(trained):
     manual = save_manual_weights(trained)
     for options in ([], ["--seed", 1], ["--preset", "hm"]):
-        assert trained.json("train", *options)["weights"] == manual
-    assert trained.json("metapaths", "add", "UT", "--method", "user-knn")["weights"] == manual
+        assert trained.run_json("train", *options)["weights"] == manual
+    assert trained.run_json("metapaths", "add", "UT", "--method", "user-knn")["weights"] == manual
 
-    weights = trained.json("metapaths", "add", "UTUR")["weights"]
+    weights = trained.run_json("metapaths", "add", "UTUR")["weights"]
     share = 1 / len(weights)  # too little data to learn from
     assert weights == manual | {"walk:UTUR": pytest.approx(share * sum(map(abs, manual.values())), abs=1e-4)}
     del weights["popular:UR"]
-    assert trained.json("metapaths", "remove", "popular:UR")["weights"] == weights
+    assert trained.run_json("metapaths", "remove", "popular:UR")["weights"] == weights
     assert "dropped: removed by an admin" in trained.run("metapaths", "list")
     assert "--clear-weights" in trained.run("status")
 
-    cleared = trained.json("train", "--clear-weights")
+    cleared = trained.run_json("train", "--clear-weights")
     assert not cleared["by_hand"] and len(set(cleared["weights"].values())) == 1
     assert {"walk:UTUR", "cosine:URTR"} <= set(cleared["weights"])
 
@@ -79,19 +79,19 @@ def test_manual_weights_survive_a_schema_change(store):
     store.run("train", "--preset", "h")
     manual, schema = save_manual_weights(store), registry.require_active(store.database).graph
     store.load(WORKED_EXAMPLE)
-    assert list(store.json("train")["weights"].values()) == list(manual.values())
+    assert list(store.run_json("train")["weights"].values()) == list(manual.values())
     assert registry.require_active(store.database).graph != schema
 
 
 def test_manual_visit_weights_are_served_and_kept_while_item_weights_are_learned(store):
     store.load(generate_events(range(200)).write_csv())
     assert re.search(r"NDCG@10 for visit: .* session kNN's 0\.\d+", store.run("train"))
-    learned = store.json("recommend", "--item", "i1")["items"]
+    learned = store.run_json("recommend", "--item", "i1")["items"]
     doubled = {name: 2 * alpha for name, alpha in registry.require_active(store.database).get_weights(VISIT).items()}
     registry.save_weights(store.database, doubled, task=VISIT)
-    assert store.json("recommend", "--item", "i1")["items"][0]["score"] == pytest.approx(2 * learned[0]["score"])
+    assert store.run_json("recommend", "--item", "i1")["items"][0]["score"] == pytest.approx(2 * learned[0]["score"])
 
-    figures = store.json("train")["figures"]
+    figures = store.run_json("train")["figures"]
     assert "items" in figures and VISIT not in figures
     assert registry.require_active(store.database).get_weights(VISIT) == doubled
 
@@ -100,7 +100,7 @@ def test_status_and_train_report_a_target_that_holds_impressions(store):
     (store.home / "shown.csv").write_text("user,item\nAnn,a\nAnn,b\nBo,b\nBo,c\n")
     (store.home / "dataset.toml").write_text(IMPRESSION_DATASET)
     store.run("load", store.home / "dataset.toml")
-    problem = store.json("status")["target_problem"]
+    problem = store.run_json("status")["target_problem"]
     assert "SHOWN" in problem and problem in store.run("status")
     assert problem in CliRunner().invoke(app, ["train", "--preset", "h"], env=store.env).stderr
 
@@ -110,9 +110,9 @@ def test_saved_model_is_fitted_on_the_stored_data(store, tmp_path):
     source = whyldr.train_model(whyldr.read_frame(events), preset="h")
     whyldr.save_model(source, tmp_path / "notebook")
     store.load(events.write_csv() + "late,i1\n")
-    assert store.json("train", "--from-model", tmp_path / "notebook")["weights"] == source.get_weights()
-    assert store.json("recommend", "late")["source"] == "personal"
-    assert store.json("train")["weights"] == source.get_weights()
+    assert store.run_json("train", "--from-model", tmp_path / "notebook")["weights"] == source.get_weights()
+    assert store.run_json("recommend", "late")["source"] == "personal"
+    assert store.run_json("train")["weights"] == source.get_weights()
     with pytest.raises(InvalidError, match="Omit --preset"):
         store.run("train", "--from-model", tmp_path / "notebook", "--seed", 1)
     with pytest.raises(NotFoundError, match="no model in"):
@@ -127,7 +127,7 @@ def test_removing_the_last_nonzero_manual_weight_is_refused(trained):
 
 
 def test_service_keeps_manual_weights_and_refuses_stale_saves(trained):
-    with trained.serving(WHYLDR_RETRAIN_AFTER="1") as served:
+    with trained.serve(WHYLDR_RETRAIN_AFTER="1") as served:
 
         def get_weights():
             return served.admin.get("/admin/weights").json()
@@ -139,9 +139,9 @@ def test_service_keeps_manual_weights_and_refuses_stale_saves(trained):
 
         served.site.post("/annotations", json=[{"user": "Di", "resource": "Track1", "tags": ["upbeat"]}])
         wait_until(lambda: get_weights()["model"] > saved["model"], 120)
-        assert served.finish(served.admin.post("/admin/train"))["state"] == "done"
+        assert served.wait_for_job(served.admin.post("/admin/train"))["state"] == "done"
         assert get_weights()["weights"] == saved["weights"]
-        assert served.finish(served.admin.delete("/admin/weights"))["state"] == "done"
+        assert served.wait_for_job(served.admin.delete("/admin/weights"))["state"] == "done"
         assert get_weights()["weights"] == page["weights"]
 
 
@@ -164,7 +164,7 @@ def test_finishing_job_does_not_override_an_admin(trained, action, step):
     result = trainer.run_job(database, Settings(home=trained.home), job_id, request, act_as_admin)
     assert not result.activated and [registry.require_active(database).version] == chosen
     models.activate_model(database, result.version)
-    assert trained.json("recommend", "Carol")["model"] == result.version
+    assert trained.run_json("recommend", "Carol")["model"] == result.version
 
 
 def test_pruning_keeps_the_newest_trained_and_the_last_active_until_a_purge(trained):
@@ -202,7 +202,7 @@ def test_version_in_a_running_experiment_is_not_pruned(trained):
     trained.run("scenarios", "set", "home")
     trained.run("train")
     variants = {"a": {}, "b": {"model": 1}}
-    with trained.serving(WHYLDR_RETRAIN_AFTER="0") as served:
+    with trained.serve(WHYLDR_RETRAIN_AFTER="0") as served:
         experiment = {"name": "old", "scenario": "home", "metric": "clicks", "variants": variants}
         served.admin.post("/admin/experiments", json=experiment).raise_for_status()
         trained.run("train", WHYLDR_KEEP_VERSIONS="1")

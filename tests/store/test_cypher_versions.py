@@ -16,7 +16,7 @@ from whyldr.store.records import metadata
 def run_scenario(store):
     """Every kind of write, and then every kind of read."""
     database = store.database
-    store.wipe()
+    store.clear()
     load_counts = [store.load(PLAYS), store.load("user,item,tag,plays\nann,x,jazz,9\ncy,y,pop,5\ndi,x,pop,1\n")]
     changes = [
         Change("nodes", "Item", {"id": ["x"], "properties": [{"name": "X", "hidden": True}]}),
@@ -30,8 +30,8 @@ def run_scenario(store):
         "counts": load_counts,
         "events": list_events(graph),
         "names": {label: list(table.names) for label, table in graph.nodes.items()},
-        "walks": [sorted(map(str, database.query(cypher.whole_path(path, schema)))) for path in paths],
-        "drawings": [len(database.query(cypher.drawing(path, schema, None))) for path in paths],
+        "walks": [sorted(map(str, database.query(cypher.build_path_query(path, schema)))) for path in paths],
+        "drawings": [len(database.query(cypher.build_visualization_query(path, schema, None))) for path in paths],
         "discovery": (discovery.discover(database), discovery.check(database, schema, filled=True)),
         "has_foreign_data": metadata.holds_others_data(database),
     }

@@ -51,7 +51,7 @@ def test_writes_scan_no_label_or_relationship_type(store, monkeypatch):
         )
         return [f"{name} in {text}" for text, plan in plans for name in list_operators(plan) if "Scan" in name]
 
-    store.wipe()
+    store.clear()
     scans = store.database.read(list_scans)
     store.database.query("UNWIND $ids AS id CREATE (:Item {id: id})", ids=ids)
     store.database.query("CREATE (u:User)-[:MADE]->(a:Annotation)-[:ON]->(i:Item)<-[:PLAYED]-(u), (a)-[:WITH]->(:Tag)")

@@ -27,7 +27,7 @@ def restore_fixture(store, name):
 
 
 def get_lists(store, expected_lists):
-    return {user: store.json("recommend", user, "-n", len(each["items"])) for user, each in expected_lists.items()}
+    return {user: store.run_json("recommend", user, "-n", len(each["items"])) for user, each in expected_lists.items()}
 
 
 def check_lists(lists, expected_lists):

@@ -25,7 +25,7 @@ PLAIN_RELATIONS = (
 )
 SCHEMA = Schema(
     tuple(map(NodeType, ("Annotation", "Group", "Item", "Tag", "User"), ("A", "Gr", "R", "T", "U"), strict=False)),
-    (*PLAIN_RELATIONS, *POSTS.relations()),
+    (*PLAIN_RELATIONS, *POSTS.list_relations()),
     (POSTS,),
     ("User-Annotation-Item", "User-[LIKES]-Item"),
     tag="Tag",
@@ -57,7 +57,7 @@ def generate_changes(random, node_count=6, row_count=12, schema=SCHEMA, has_time
     tags = [[f"n{tag}" for tag in random.choice(node_count, random.integers(4), replace=False)] for _ in users]
     columns = {"user": users, "resource": items, "tags": tags} | ({"time": draw_times(len(users))} if has_times else {})
     changes = [Change("annotations", "Annotation", columns)]
-    for relation in (relation for relation in schema.relations if relation not in POSTS.relations()):
+    for relation in (relation for relation in schema.relations if relation not in POSTS.list_relations()):
         events = [
             (*pair, time)
             for pair in draw_pairs(relation)
@@ -88,7 +88,7 @@ def build_graph_from_changes(changes, schema=SCHEMA):
             for id in change.columns["id"]:
                 _delete_node(schema, nodes, edges, posts, (change.name, id))
         else:
-            relation = schema.relation(change.name)
+            relation = schema.get_relation(change.name)
             pairs = [tuple((sorted if relation.symmetric else list)((row["source"], row["target"]))) for row in rows]
             for pair in pairs:
                 edges[relation].pop(pair, None)

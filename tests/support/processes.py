@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 from typer.testing import CliRunner
-from whyldr.api.serving import free_port
+from whyldr.api.serving import find_free_port
 from whyldr.cli.commands import app
 from whyldr.neo4j_server import use_server, use_stopped_server
 from whyldr.neo4j_server.admin import run_admin_tool
@@ -53,28 +53,28 @@ class Store:
         assert result.exit_code == 0, result.output
         return result.stdout
 
-    def json(self, *arguments):
+    def run_json(self, *arguments):
         return json.loads(self.run(*arguments, "--json"))
 
     def load(self, table):
         (file := self.home / "table.csv").write_text(table)
-        return self.json("load", file)
+        return self.run_json("load", file)
 
-    def wipe(self):
+    def clear(self):
         while self.database.query("MATCH (n) WITH n LIMIT 20000 DETACH DELETE n RETURN count(*) AS gone")[0]["gone"]:
             pass
 
-    def serving(self, *options, **env):
-        return serving(self.env | env, "serve", *options)
+    def serve(self, *options, **env):
+        return start_service(self.env | env, "serve", *options)
 
 
-def command(env, *arguments, **options):
+def run_process(env, *arguments, **options):
     """whyldr in a process of its own."""
     line = [sys.executable, "-m", "whyldr", *map(str, arguments)]
     return subprocess.run(line, env=os.environ | env, capture_output=True, text=True, check=False, **options)
 
 
-class Served(httpx.Client):
+class ServiceClient(httpx.Client):
     """A client with the API key, as `site` is. `admin` sends the admin key, and `anonymous` sends none."""
 
     def __init__(self, url, process, log):
@@ -84,12 +84,12 @@ class Served(httpx.Client):
         self.admin = httpx.Client(**options, headers={"Authorization": f"Bearer {ADMIN_KEY}"})
         self.site, self.anonymous = self, httpx.Client(**options)
 
-    def ids(self, path, **params):
+    def get_ids(self, path, **params):
         response = self.get(path, params=params)
         assert response.status_code == 200, response.text
         return [item["id"] for item in response.json()["items"]]
 
-    def finish(self, response, seconds=180):
+    def wait_for_job(self, response, seconds=180):
         """Waits for the job that a request queued."""
         assert response.status_code == 202, response.text
         path = f"/admin/jobs/{response.json()['job']}"
@@ -103,14 +103,14 @@ class Served(httpx.Client):
 
 
 @contextmanager
-def serving(env, *arguments, port=None, launcher=()):
+def start_service(env, *arguments, port=None, launcher=()):
     if port is None:
-        port = free_port("127.0.0.1", 0)
+        port = find_free_port("127.0.0.1", 0)
     log = Path(env["WHYLDR_HOME"], f"serve-{port}.log")
     with log.open("a") as out:
         line = [*launcher, sys.executable, "-m", "whyldr", *map(str, arguments), "--port", str(port)]
         process = subprocess.Popen(line, env=os.environ | env, stdout=out, stderr=out)
-    served = Served(f"http://127.0.0.1:{port}", process, log)
+    served = ServiceClient(f"http://127.0.0.1:{port}", process, log)
 
     def is_up():
         assert process.poll() is None, log.read_text()
@@ -130,11 +130,11 @@ def serving(env, *arguments, port=None, launcher=()):
 
 
 @contextmanager
-def dask_cluster(directory):
+def start_dask_cluster(directory):
     """A scheduler and two workers, each in a directory of its own. Gives the address, a client and one worker."""
     from distributed import Client
 
-    port = free_port("127.0.0.1", 0)
+    port = find_free_port("127.0.0.1", 0)
     address, scheduler = f"tcp://127.0.0.1:{port}", ["scheduler", "--port", str(port)]
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:

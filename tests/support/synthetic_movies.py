@@ -71,7 +71,7 @@ def create_movie_store(home, database):
             csv.writer(file).writerows(rows)
     (home / "dataset.toml").write_text(DATASET)
     store = Store(home, database)
-    store.wipe()
+    store.clear()
     store.run("load", home / "dataset.toml")
     store.run("train")
     return store

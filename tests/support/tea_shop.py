@@ -28,7 +28,7 @@ def load_orders(store, orders):
 
 def create_shop(store):
     random = Random(0)
-    store.wipe()
+    store.clear()
     load_orders(
         store,
         [

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from whyldr import limits
 from whyldr.api import admin_answers as answers
-from whyldr.api.answers import problems, sent
 from whyldr.api.common import KEYED, Segment, Served
+from whyldr.api.responses import build_json_response, describe_problems
 from whyldr.components import METHODS
 from whyldr.errors import InvalidError
 from whyldr.graph.overlay import GraphOverlay
@@ -20,16 +20,16 @@ from whyldr.metapath import parser
 from whyldr.model.records import Preset
 from whyldr.service.inspection import browser_links, schema_summary, status
 from whyldr.service.inspection.metapath_preview import check_methods, get_current_graph, measure_metapath
-from whyldr.service.jobs import background, trainer
+from whyldr.service.jobs import background, comparison, trainer
 from whyldr.service.serving.requests import Body, Number, Text
-from whyldr.service.versions import comparison, registry, retention
+from whyldr.service.versions import registry, retention
 from whyldr.store.records import jobs, metadata, models
 
 router = APIRouter(
     prefix="/admin",
     tags=["Admin"],
     dependencies=KEYED,
-    responses=problems(400, 401, 403, 404, 409, 413, 422, 503),
+    responses=describe_problems(400, 401, 403, 404, 409, 413, 422, 503),
 )
 
 
@@ -150,7 +150,7 @@ def clear_weights(service: Served) -> answers.QueuedJob:
 def preview_weights(body: WeightsPreview, service: Served) -> Response:
     """A user's or a visitor's list under other α. Changes nothing."""
     request = ListRequest(ListKind.ITEMS, body, body.user, body.items, reveal=True)
-    return sent(service.recommender.replace_weights(body.weights, body.task).answer(request))
+    return build_json_response(service.recommender.replace_weights(body.weights, body.task).answer(request))
 
 
 @router.post("/train", status_code=202)

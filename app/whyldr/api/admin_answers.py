@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from whyldr.api.answers import Labelled, Named
+from whyldr.api.responses import Labelled, Named
 from whyldr.learning.comparison import Comparison
 from whyldr.model.records import ComponentRecord, ValidationMetrics
 

@@ -20,12 +20,12 @@ from starlette.types import ASGIApp
 
 from whyldr.api import admin, console, data, experiments, lists, metrics, overview, scenarios
 from whyldr.api.access import Access, get_endpoint, set_access
-from whyldr.api.answers import problems
 from whyldr.api.common import KEYED, Served
 from whyldr.api.errors import EXPECTED_ERRORS, handle_error
 from whyldr.api.guard import Guard
 from whyldr.api.large_requests import offload_large_requests
 from whyldr.api.outages import call_while_reachable, require_neo4j
+from whyldr.api.responses import describe_problems
 from whyldr.errors import WhyldrError
 from whyldr.service import logs
 from whyldr.service.serving.runtime import Service
@@ -39,14 +39,14 @@ probes = APIRouter(tags=["Probes"])
 
 @probes.get("/healthz")
 @set_access(Access.OPEN)
-async def healthz() -> dict[str, str]:
+async def get_health() -> dict[str, str]:
     """The process answers."""
     return {"status": "ok"}
 
 
-@probes.get("/readyz", responses=problems(503))
+@probes.get("/readyz", responses=describe_problems(503))
 @set_access(Access.OPEN)
-async def readyz(service: Served) -> dict[str, int | bool]:
+async def get_readiness(service: Served) -> dict[str, int | bool]:
     """Lists can be given. They still can while Neo4j is down."""
     return {"model": service.recommender.version, "neo4j": service.is_neo4j_reachable}
 
@@ -55,9 +55,9 @@ async def readyz(service: Served) -> dict[str, int | bool]:
     "/metrics",
     response_class=Response,
     dependencies=KEYED,
-    responses={200: {"content": {"text/plain": {}}}} | problems(401),
+    responses={200: {"content": {"text/plain": {}}}} | describe_problems(401),
 )
-async def report(service: Served) -> Response:
+async def get_metrics(service: Served) -> Response:
     """For Prometheus."""
     activity = None
     with suppress(WhyldrError):  # the other metrics matter most during an outage
@@ -66,7 +66,7 @@ async def report(service: Served) -> Response:
     return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
-def routes() -> FastAPI:
+def build_app() -> FastAPI:
     app = FastAPIOffline(
         title="whyldr",
         summary="Recommendations from a Neo4j graph, with the paths that explain them",
@@ -74,7 +74,7 @@ def routes() -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
-        lifespan=_lifespan,
+        lifespan=_run_service,
         exception_handlers=dict.fromkeys([*EXPECTED_ERRORS, 500], handle_error),
     )
     for route in app.routes:  # so far, only the API's manual
@@ -98,25 +98,25 @@ def routes() -> FastAPI:
     return app
 
 
-def create() -> ASGIApp:
-    logs.configure()
+def create_worker_app() -> ASGIApp:
+    logs.configure_logging()
     sys.setswitchinterval(GIL_SWITCH_INTERVAL_SECONDS)
     if parent := multiprocessing.parent_process():
-        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    app = routes()
+        threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    app = build_app()
     app.state.settings = Settings()
     return Guard(app, app.state.settings)
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def _run_service(app: FastAPI) -> AsyncIterator[None]:
     with connect_database(app.state.settings, fail_fast=True) as database:
         app.state.service = Service(app.state.settings, database)
         with app.state.service.running():
             yield
 
 
-def _end_with(parent: multiprocessing.process.BaseProcess) -> None:
+def _exit_with_parent(parent: multiprocessing.process.BaseProcess) -> None:
     """A worker that outlived a killed service would keep its port, and Neo4j running."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)

@@ -11,11 +11,11 @@ from pydantic import AfterValidator
 from whyldr.service.serving.runtime import Service
 
 
-async def _service(request: Request) -> Service:
+async def _get_service(request: Request) -> Service:
     return request.app.state.service
 
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
-Served = Annotated[Service, Depends(_service)]
+Served = Annotated[Service, Depends(_get_service)]
 Segment = Annotated[str, AfterValidator(lambda raw: unquote(raw))]
 KEYED = [Security(HTTPBearer(auto_error=False))]  # for OpenAPI; the guard does the checking

@@ -10,8 +10,8 @@ from starlette.staticfiles import StaticFiles
 
 from whyldr.api import signin
 from whyldr.api.access import Access, set_access
-from whyldr.api.answers import problem, problems, sent
 from whyldr.api.common import Served
+from whyldr.api.responses import build_json_response, build_problem_response, describe_problems
 from whyldr.service.serving.requests import Body
 from whyldr.settings import Settings
 
@@ -41,7 +41,7 @@ def format_command(settings: Settings) -> str:
 @set_access(Access.OPEN)
 async def get_environment(service: Served) -> Response:
     """The sign-in page needs it too, so it takes no key. Only the demo, which listens on loopback, names a path."""
-    return sent({"command": format_command(service.settings), "demo": service.settings.demo})
+    return build_json_response({"command": format_command(service.settings), "demo": service.settings.demo})
 
 
 @router.get("/", include_in_schema=False)
@@ -53,10 +53,10 @@ async def get_console_file(request: Request) -> Response:
     return response
 
 
-@router.post("/signin", responses=problems(400, 401, 413, 422))
+@router.post("/signin", responses=describe_problems(400, 401, 413, 422))
 @set_access(Access.OPEN)
 async def sign_in(body: Token, service: Served) -> Response:
     """Gives the admin key for the token in a sign-in link."""
-    if signin.is_valid_token(body.token, key := service.settings.key("admin")):
-        return sent({"key": key})
-    return problem(401, "This link has expired. Enter the admin key, which `whyldr keys` prints.")
+    if signin.is_valid_token(body.token, key := service.settings.get_key("admin")):
+        return build_json_response({"key": key})
+    return build_problem_response(401, "This link has expired. Enter the admin key, which `whyldr keys` prints.")

@@ -10,9 +10,9 @@ from pydantic import FailFast, Field
 from starlette.concurrency import run_in_threadpool
 
 from whyldr import limits
-from whyldr.api.answers import Labelled, Written, problems, sent
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.api.direct_routes import call_directly
+from whyldr.api.responses import Labelled, Written, build_json_response, describe_problems
 from whyldr.graph.changes import Change
 from whyldr.lists.access import get_property_role, require_role
 from whyldr.schema.schema import Schema
@@ -25,7 +25,7 @@ from whyldr.store.data.nodes import read_node
 from whyldr.store.records import metadata
 from whyldr.store.records.erasures import get_user_label
 
-router = APIRouter(tags=["Data"], dependencies=KEYED, responses=problems(400, 401, 404, 409, 413, 422, 503))
+router = APIRouter(tags=["Data"], dependencies=KEYED, responses=describe_problems(400, 401, 404, 409, 413, 422, 503))
 _ROWS = Body(max_length=limits.BATCH_ROWS)
 
 
@@ -39,7 +39,7 @@ class UserData(StoredNode, extra="allow"):
 
 
 def _build_answer(is_changed: bool, skipped_row_count: int = 0) -> Response:
-    return sent({"changed": is_changed} | ({"skipped": skipped_row_count} if skipped_row_count else {}))
+    return build_json_response({"changed": is_changed} | ({"skipped": skipped_row_count} if skipped_row_count else {}))
 
 
 async def _write(
@@ -92,13 +92,13 @@ async def put_nodes(nodes: Annotated[list[BatchNode], FailFast(), _ROWS], servic
     return await _write(service, partial(edits.put_nodes, nodes), len(nodes))
 
 
-@router.get("/nodes/{label}/{id:path}", response_model=StoredNode, responses=problems(403))
+@router.get("/nodes/{label}/{id:path}", response_model=StoredNode, responses=describe_problems(403))
 def get_node(request: Request, label: Segment, id: Segment, service: Served) -> Response:
     """A node's name and properties, as stored. Users, and what they own, need the admin key."""
     schema = metadata.read_state(service.database).require_schema()
     node_type = schema.get_plain_type(label)
     require_role(request["role"], get_property_role(schema, label), f"Reading a {label} node")
-    return sent(read_node(service.database, node_type, node_type.clean_id(id)))
+    return build_json_response(read_node(service.database, node_type, node_type.clean_id(id)))
 
 
 @router.put("/nodes/{label}/{id:path}", response_model=Written)
@@ -126,13 +126,13 @@ def merge_users(user: Segment, body: UserMerge, service: Served) -> Response:
     return _build_answer(bool(commit.applied), int(is_erased))
 
 
-@router.get("/admin/users/{id:path}", tags=["Admin"], response_model=UserData, responses=problems(403))
+@router.get("/admin/users/{id:path}", tags=["Admin"], response_model=UserData, responses=describe_problems(403))
 def export_user(id: Segment, service: Served) -> Response:
     """All that the store holds about a user: properties, relationships, posts, and logged lists and clicks."""
-    return sent(users.export_user(service.database, id))
+    return build_json_response(users.export_user(service.database, id))
 
 
-@router.delete("/admin/erasures/{id:path}", tags=["Admin"], response_model=Written, responses=problems(403))
+@router.delete("/admin/erasures/{id:path}", tags=["Admin"], response_model=Written, responses=describe_problems(403))
 def lift_erasure(id: Segment, service: Served) -> Response:
     """Lets loads and requests write an erased user's rows again."""
     users.lift_erasure(service.database, service.settings, id)

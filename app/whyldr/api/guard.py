@@ -17,9 +17,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from whyldr import limits
 from whyldr.api import metrics
 from whyldr.api.access import Access, get_access
-from whyldr.api.answers import problem
 from whyldr.api.direct_routes import DirectRoute
 from whyldr.api.errors import TOO_LARGE, build_error_response
+from whyldr.api.responses import build_problem_response
 from whyldr.api.serving import normalize_prefix
 from whyldr.errors import ForbiddenError
 from whyldr.lists.access import require_role
@@ -34,7 +34,7 @@ class Guard:
 
     def __init__(self, app: Starlette, settings: Settings) -> None:
         self.app = app
-        self.keys = {Role.ADMIN: settings.key("admin").encode(), Role.API: settings.key("api").encode()}
+        self.keys = {Role.ADMIN: settings.get_key("admin").encode(), Role.API: settings.get_key("api").encode()}
         self.keyless_role = Role.DEMO if settings.demo else Role.PUBLIC
         self.public_access = (
             {Access.PUBLIC, Access.DEMO} if settings.demo else {Access.PUBLIC} if settings.public else ()
@@ -71,7 +71,7 @@ class Guard:
         if self.checks_host:
             name, is_local = _parse_host(headers.get(b"host", b""))
             if not is_local and name not in self.hosts:
-                return problem(
+                return build_problem_response(
                     400, f"This service does not answer to the host {name!r}. Add it to WHYLDR_ALLOWED_HOSTS."
                 )
         # Routes match the path as it was sent, so that %2F in an id is never taken for a slash.
@@ -101,7 +101,7 @@ class Guard:
         if b"transfer-encoding" in headers:
             application = RequestBodyLimitMiddleware(application, max_bytes)
         elif int(headers.get(b"content-length", 0)) > max_bytes:
-            application = problem(413, TOO_LARGE)
+            application = build_problem_response(413, TOO_LARGE)
         if not is_public:
             return application
         # A page may not send a key, so `Authorization` is no allowed header.

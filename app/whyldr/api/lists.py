@@ -13,9 +13,9 @@ from starlette.responses import StreamingResponse
 from whyldr import limits
 from whyldr.api import metrics
 from whyldr.api.access import Access, set_access
-from whyldr.api.answers import problems, sent
 from whyldr.api.common import Segment, Served
 from whyldr.api.direct_routes import call_directly
+from whyldr.api.responses import build_json_response, describe_problems
 from whyldr.lists.answers import Answer
 from whyldr.lists.options import Id, Ids, ListOptions
 from whyldr.lists.requests import ListKind, ListRequest, Role
@@ -23,7 +23,7 @@ from whyldr.service.inspection.browser_links import add_browser_links
 from whyldr.service.serving.requests import Text
 from whyldr.service.serving.runtime import Service
 
-router = APIRouter(tags=["Lists"], responses=problems(400, 401, 403, 404, 413, 422, 503))
+router = APIRouter(tags=["Lists"], responses=describe_problems(400, 401, 403, 404, 413, 422, 503))
 _KEYED: dict[str, Any] = {"response_model": Answer, "openapi_extra": {"security": [{"HTTPBearer": []}]}}
 _PUBLIC: dict[str, Any] = {"response_model": Answer, "openapi_extra": {"security": [{"HTTPBearer": []}, {}]}}
 _SLOW_KINDS = frozenset({ListKind.USERS, ListKind.COMPLEMENTARY, ListKind.AUDIENCE})
@@ -62,14 +62,16 @@ class Answers(TypedDict):
 
 @router.get("/recommend/{user}/tags", **_KEYED)
 @call_directly
-async def tags(request: Request, user: Segment, options: Annotated[TagOptions, Query()], service: Served) -> Response:
+async def recommend_tags(
+    request: Request, user: Segment, options: Annotated[TagOptions, Query()], service: Served
+) -> Response:
     """Tags for a user to put on an item."""
     return await _send_list(request, service, ListKind.TAGS, options, user, [options.item] if options.item else ())
 
 
 @router.get("/recommend/{user}/users", **_KEYED)
 @call_directly
-async def people(
+async def recommend_users(
     request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """People to follow."""
@@ -78,7 +80,7 @@ async def people(
 
 @router.get("/recommend/{user}/repeat", **_KEYED)
 @call_directly
-async def repeats(
+async def recommend_repeats(
     request: Request, user: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """The user's own items, by the estimated probability that they take them again."""
@@ -97,7 +99,7 @@ async def recommend(
 
 @router.post("/recommend/{user}", **_KEYED)
 @call_directly
-async def browsing_user(request: Request, user: Segment, body: Visit, service: Served) -> Response:
+async def recommend_with_context(request: Request, user: Segment, body: Visit, service: Served) -> Response:
     """Items for a user, with the options in a body. `items` are what they are looking at now."""
     return await _send_list(request, service, ListKind.ITEMS, body, user, body.items, body.tags)
 
@@ -105,7 +107,7 @@ async def browsing_user(request: Request, user: Segment, body: Visit, service: S
 @router.post("/recommend", **_PUBLIC)
 @set_access(Access.PUBLIC)
 @call_directly
-async def visitor(request: Request, body: Visit, service: Served) -> Response:
+async def recommend_for_visitor(request: Request, body: Visit, service: Served) -> Response:
     """Items for a visitor, from some items or tags. Those that are unknown are ignored."""
     return await _send_list(request, service, ListKind.ITEMS, body, None, body.items, body.tags)
 
@@ -113,7 +115,7 @@ async def visitor(request: Request, body: Visit, service: Served) -> Response:
 @router.get("/trending", **_PUBLIC)
 @set_access(Access.PUBLIC)
 @call_directly
-async def trending(request: Request, options: Annotated[UserOptions, Query()], service: Served) -> Response:
+async def list_trending(request: Request, options: Annotated[UserOptions, Query()], service: Served) -> Response:
     """What is being taken up now. With no times, what is popular."""
     return await _send_list(request, service, ListKind.TRENDING, options, options.user)
 
@@ -121,7 +123,7 @@ async def trending(request: Request, options: Annotated[UserOptions, Query()], s
 @router.get("/similar/{label}/{id:path}", **_PUBLIC)
 @set_access(Access.PUBLIC)
 @call_directly
-async def similar(
+async def find_similar(
     request: Request, label: Segment, id: Segment, options: Annotated[SimilarOptions, Query()], service: Served
 ) -> Response:
     """Nodes like this one."""
@@ -131,7 +133,7 @@ async def similar(
 @router.get("/complementary/{label}/{id:path}", **_PUBLIC)
 @set_access(Access.PUBLIC)
 @call_directly
-async def complementary(
+async def find_complements(
     request: Request, label: Segment, id: Segment, options: Annotated[UserOptions, Query()], service: Served
 ) -> Response:
     """Items taken together with this one, beyond what popularity explains."""
@@ -141,14 +143,14 @@ async def complementary(
 @router.post("/complementary", **_PUBLIC)
 @set_access(Access.PUBLIC)
 @call_directly
-async def cart(request: Request, body: Cart, service: Served) -> Response:
+async def complete_cart(request: Request, body: Cart, service: Served) -> Response:
     """Items that complete a whole cart. Unknown items are ignored."""
     return await _send_list(request, service, ListKind.COMPLEMENTARY, body, body.user, body.items)
 
 
 @router.get("/audience/{label}/{id:path}", **_KEYED)
 @call_directly
-async def audience(
+async def find_audience(
     request: Request, label: Segment, id: Segment, options: Annotated[ListOptions, Query()], service: Served
 ) -> Response:
     """The users most likely to take this item. It needs the admin key."""
@@ -156,7 +158,7 @@ async def audience(
 
 
 @router.post("/batch/recommend", response_model=Answers, openapi_extra=_KEYED["openapi_extra"])
-def batch(request: Request, body: Batch, service: Served) -> Response:
+def recommend_batch(request: Request, body: Batch, service: Served) -> Response:
     """Items for many users, in the order given."""
     template = ListRequest(ListKind.ITEMS, body, role=request["role"], reveal=request["role"] is Role.ADMIN)
     chunks = _encode_batch(_build_answer(service, template._replace(user=user)) for user in body.users)
@@ -178,8 +180,8 @@ async def _send_list(
     role = request.scope["role"]
     list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN, label is None)
     if request.scope["is_large"] or _is_slow(service, list_request):
-        return await run_in_threadpool(lambda: sent(_build_answer(service, list_request)))
-    return sent(_build_answer(service, list_request))
+        return await run_in_threadpool(lambda: build_json_response(_build_answer(service, list_request)))
+    return build_json_response(_build_answer(service, list_request))
 
 
 def _is_slow(service: Service, request: ListRequest) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, TypeAdapter
 
-from whyldr.api import admin, answers
+from whyldr.api import admin, responses
 from whyldr.api.common import KEYED, Segment, Served
 from whyldr.errors import InvalidError
 from whyldr.graph.nodes import PropertyType
@@ -18,7 +18,7 @@ router = APIRouter(prefix="/admin", tags=["Admin"], dependencies=KEYED, response
 _CURSOR_ADAPTER = TypeAdapter(history.Cursor)
 
 
-class Event(answers.Labelled):
+class Event(responses.Labelled):
     relations: list[str] = Field(description="From the user to the item")
     time: float | None = Field(description="Seconds since 1970")
     rating: float | None = None

@@ -4,8 +4,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from whyldr.api import admin
-from whyldr.api.answers import Written
 from whyldr.api.common import KEYED, Segment, Served
+from whyldr.api.responses import Written
 from whyldr.experiments.definitions import Scenario
 from whyldr.service.scenarios import scenarios
 

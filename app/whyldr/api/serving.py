@@ -14,10 +14,10 @@ from uvicorn.supervisors import Multiprocess
 from whyldr.errors import UnavailableError
 from whyldr.service import logs
 
-SECONDS_TO_FINISH = 20
+SHUTDOWN_TIMEOUT_SECONDS = 20
 
 
-def free_port(host: str, port: int) -> int:
+def find_free_port(host: str, port: int) -> int:
     """The port, if it can be used. 0 finds one."""
     try:
         with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
@@ -41,13 +41,13 @@ def format_base_url(host: str, port: int, path_prefix: str) -> str:
 
 def serve(host: str, port: int, workers: int = 1, access_log: bool = False) -> None:
     """Workers are new processes, so they take their settings from the environment."""
-    logs.configure()
+    logs.configure_logging()
     os.environ["WHYLDR_HOST"] = host
     with TemporaryDirectory(prefix="whyldr-metrics-") as counters:
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
         config = uvicorn.Config(
-            "whyldr.api.app:create",
+            "whyldr.api.app:create_worker_app",
             factory=True,
             host=host,
             port=port,
@@ -57,7 +57,7 @@ def serve(host: str, port: int, workers: int = 1, access_log: bool = False) -> N
             server_header=False,
             proxy_headers=False,
             ws="none",
-            timeout_graceful_shutdown=SECONDS_TO_FINISH,
+            timeout_graceful_shutdown=SHUTDOWN_TIMEOUT_SECONDS,
             timeout_worker_healthcheck=60,  # compiling kernels or opening a model can hold the interpreter
         )
         with suppress(KeyboardInterrupt):

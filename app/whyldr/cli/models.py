@@ -99,7 +99,7 @@ def compare_versions(
     as_json: Json = False,
 ) -> None:
     """Score two versions on the same held-out events, with their overlap, coverage and popularity bias."""
-    from whyldr.service.versions import comparison
+    from whyldr.service.jobs import comparison
 
     with open_database() as (database, settings), show_progress() as progress:
         request = comparison.make_request(database, version, baseline)

@@ -31,11 +31,11 @@ def run_demo(
     from whyldr.store.records import metadata
 
     try:
-        listen_port = serving.free_port(LOOPBACK, 8000 if port is None else port)
+        listen_port = serving.find_free_port(LOOPBACK, 8000 if port is None else port)
     except UnavailableError:
         if port is not None:
             raise
-        listen_port = serving.free_port(LOOPBACK, 0)
+        listen_port = serving.find_free_port(LOOPBACK, 0)
     for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
         del os.environ[name]
     os.environ["WHYLDR_HOME"] = str(Settings().home.expanduser() / "demo")
@@ -53,7 +53,7 @@ def run_demo(
             database, parse_metapath("UTR", recommender.schema), recommender.schema, DEMO_USER
         )
         print(f"\nFor {DEMO_USER}:\n{lists.format_list(answer, max_contribution_count=2)}\n")
-        print(f"The console:\n  {url}/#signin={signin.create_token(settings.key('admin'))}")
+        print(f"The console:\n  {url}/#signin={signin.create_token(settings.get_key('admin'))}")
         print(f"The listeners are synthetic, as is the traffic of the scenarios and of the experiment {EXPERIMENT}.")
         print(f"The API, with its manual at {url}/docs:\n  curl '{url}/recommend/{DEMO_USER}?n=5'")
         print(f"Neo4j Browser:\n  {compiled_path['browser']}")
@@ -80,7 +80,7 @@ def serve(
     if public:
         os.environ["WHYLDR_PUBLIC"] = "true"
     host = host or Settings().host
-    port = serving.free_port(host, port)
+    port = serving.find_free_port(host, port)
     with open_database(allow_new_home=True) as (database, settings):
         metadata.read_state(database)  # a wrong address, password or format is better said now than logged later
         url = serving.format_base_url(host, port, settings.path_prefix)
@@ -100,5 +100,5 @@ def show_keys(as_json: Json = False) -> None:
     from whyldr.settings import Settings
 
     settings = Settings()
-    keys_by_role = {"admin": settings.key("admin"), "api": settings.key("api")}
+    keys_by_role = {"admin": settings.get_key("admin"), "api": settings.get_key("api")}
     print_result(keys_by_role, as_json, lambda _: "\n".join(f"{role:6} {key}" for role, key in keys_by_role.items()))

@@ -15,7 +15,7 @@ from whyldr.schema.schema import NodeType, Relation, Schema
 
 def build_graph(contents: Contents) -> Graph:
     schema, (node_frames, edge_frames) = contents.schema, index_contents(contents)
-    nodes = {label: _encode_nodes(schema.node(label), frame) for label, frame in node_frames.items()}
+    nodes = {label: _encode_nodes(schema.get_type(label), frame) for label, frame in node_frames.items()}
     events = {
         relation.name: build_events(schema, relation, len(node_frames[relation.source]), edge_frames[relation.name])
         for relation in schema.relations
@@ -37,7 +37,7 @@ def index_contents(contents: Contents) -> tuple[dict[str, pl.DataFrame], dict[st
     for label, names in contents.first_names.items():  # first, so that any other name replaces it
         ids = pl.concat(frame["id"] for frame in node_frames[label])
         known_names = names.filter(pl.col("id").is_in(ids.implode()))
-        node_frames[label].insert(0, known_names.rename({"name": schema.node(label).name}))
+        node_frames[label].insert(0, known_names.rename({"name": schema.get_type(label).name}))
     merged = {
         label: pl.concat(frames, how="diagonal_relaxed").group_by("id").last(ignore_nulls=True).sort("id")
         for label, frames in node_frames.items()
@@ -79,7 +79,7 @@ def _collect_edges(contents: Contents) -> dict[str, pl.DataFrame]:
     for relation, frame in contents.edges:
         frames[relation.name].append(frame)
     for kind, frame in contents.annotations:
-        user_relation, resource_relation, *tag_relations = kind.relations()
+        user_relation, resource_relation, *tag_relations = kind.list_relations()
         frame = frame.with_columns(id=pl.format("{}:{}:{}", pl.col("user").str.len_chars(), "user", "resource"))
         frames[user_relation.name].append(
             frame.select(pl.selectors.by_name("time", require_all=False), source="user", target="id")

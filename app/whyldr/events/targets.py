@@ -100,7 +100,7 @@ def resolve_event_type(schema: Schema, name: str) -> tuple[Schema, Relation]:
     target = parser.get_target(schema)
     relation = Relation(usual_name, target.start, target.end, timed=True)
     if relation.name in (known.name for known in relations):  # a dataset file gave that name another meaning
-        return schema, schema.relation(relation.name)
+        return schema, schema.get_relation(relation.name)
     relation = replace(relation, phrase=get_usual_phrase(relation))
     paths = (format_path(relation),) * (meaning.type == EventType.BOUGHT)
     return replace(

@@ -39,7 +39,7 @@ def get_id_columns(schema: Schema, action: str, name: str) -> dict[str, str]:
     if action.endswith("nodes"):
         return {"id": name}
     if action.endswith("edges"):
-        relation = schema.relation(name)
+        relation = schema.get_relation(name)
         return {"source": relation.source, "target": relation.target}
     user_relation, resource_relation, *_ = schema.get_annotation_relations(name)
     return {"user": user_relation.source, "resource": resource_relation.target}

@@ -117,7 +117,7 @@ def split_words(texts: Iterable[object]) -> set[str]:
 
 def link_words(schema: Schema, nodes: Mapping[str, NodeTable]) -> tuple[NodeTable, EventTable]:
     """The words that several items share, and each item's words."""
-    node_type = schema.node(parser.get_target(schema).end)
+    node_type = schema.get_type(parser.get_target(schema).end)
     items = nodes[node_type.label]
     names = (node_type.name,) if node_type.text is None else node_type.text
     getters: list[Callable[[int], object]] = [

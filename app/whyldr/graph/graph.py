@@ -150,7 +150,7 @@ class Graph(GraphView):
         """With only the events where a relation's mask is true. Feedback is classified again from those."""
         events, dismissals = dict(self.events), parser.get_dislike_relations(self.schema)
         for name, mask in masks.items():
-            relation = self.schema.relation(name)
+            relation = self.schema.get_relation(name)
             events[name] = events[name].filter_events(mask).classify_pairs(relation, relation in dismissals)
         words = {name: view for name, view in self.views.items() if name == "words"}  # no event affects them
         return replace(self, events=events, views=words)

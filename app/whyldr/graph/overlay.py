@@ -347,7 +347,7 @@ class GraphOverlay(GraphView):
             self._set_pairs(relation, pairs)
 
     def _put_properties(self, label: str, row: int, properties: dict[str, Any]) -> None:
-        node_type = self.schema.node(label)
+        node_type = self.schema.get_type(label)
         for name, value in properties.items():
             if isinstance(value, str) and name in node_type.dates:
                 with suppress(ValueError):

@@ -46,7 +46,7 @@ class NameIndex:
         """
         normalized, deleted = normalize_text(text), graph.deleted_rows[self.label]
         changed_lines = {row: _strip_accents(line) for row, line in _get_changed_lines(graph, self.label).items()}
-        groups = [[graph.find_row(self.label, normalized if graph.schema.node(self.label).folded else text)]]
+        groups = [[graph.find_row(self.label, normalized if graph.schema.get_type(self.label).folded else text)]]
         query = _strip_accents(normalized)
         words = sorted(re.findall(r"\w+", query), key=len, reverse=True)  # the longest is likely the rarest
         for needles in ([f"\n{query}\n"], [f"\n{query}"], [query], words or [query]):

@@ -342,7 +342,7 @@ def build_schema(dataset: Dataset, stored: Schema) -> Schema:
     relations = [build_relation(table, [*links, *stored.relations]) for table in dataset.edges]
     endpoint_labels = [label for relation in relations for label in (relation.source, relation.target)]
     endpoint_labels += [table.id.label for table in dataset.nodes]
-    relations += links + [relation for kind in kinds for relation in kind.relations()]
+    relations += links + [relation for kind in kinds for relation in kind.list_relations()]
     for label in [
         *tags,
         *endpoint_labels,

@@ -149,7 +149,7 @@ class _DatasetReader:
 
     def _resolve_ids(self, table: Table, id_column: IdColumn) -> pl.Series:
         label, column = id_column
-        node_ids = ids.parse_ids(table, column, self.schema.node(label))
+        node_ids = ids.parse_ids(table, column, self.schema.get_type(label))
         if label not in self.aliases or isinstance(table.layout, Nodes):
             self._record_spellings(label, node_ids, table.rows[column])
             is_integer = isinstance(table.path, FrameName) and column in table.integer_columns
@@ -165,7 +165,7 @@ class _DatasetReader:
         return aliased_ids.fill_null(node_ids)
 
     def _record_spellings(self, label: str, node_ids: pl.Series, texts: pl.Series) -> None:
-        if (node := self.schema.node(label)).folded and node.name not in ("id", node.key):
+        if (node := self.schema.get_type(label)).folded and node.name not in ("id", node.key):
             names = pl.DataFrame({"id": node_ids, "name": texts}).drop_nulls()
             names = pl.concat([self.first_names.get(label, names.clear()), names]).unique(
                 "id", keep="first", maintain_order=True
@@ -179,7 +179,7 @@ class _DatasetReader:
         if nodes.alias:
             pairs = rows.with_columns(alias=table.rows[nodes.alias])
             self.aliases[label] = pl.concat([self.aliases.get(label, pairs.clear()), pairs])
-        return _build_nodes(nodes, self.schema.node(label), table, rows)
+        return _build_nodes(nodes, self.schema.get_type(label), table, rows)
 
     def _read_edge_table(self, edges: Edges) -> Table:
         required = [edges.source.column, edges.target.column, *filter(None, [edges.relation_column])]

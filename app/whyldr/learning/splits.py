@@ -159,7 +159,7 @@ def cut_events(graph: Graph, cutoff: float | np.ndarray) -> Graph:
     """
     schema, target = graph.schema, parser.get_target(graph.schema)
     first_hops = {route[0] for route in target.routes if route[1:]}
-    first_hops |= {Hop(kind.relations()[0]) for kind in schema.annotations}
+    first_hops |= {Hop(kind.list_relations()[0]) for kind in schema.annotations}
     owned = {hop: graph.get_hop_events(hop) for hop in first_hops if hop.end not in (target.start, target.end)}
     default_cutoff = np.inf if isinstance(cutoff, np.ndarray) else cutoff
     cutoffs = {label: np.full(graph.count_nodes(label), default_cutoff) for label in schema.labels}

@@ -19,7 +19,7 @@ def quote(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else f"`{check_name(name)}`"
 
 
-def literal(text: str) -> str:
+def format_literal(text: str) -> str:
     """A string for a Browser link, which has no parameters and cuts a query at `&`."""
 
     def escape(match: re.Match[str]) -> str:
@@ -30,14 +30,14 @@ def literal(text: str) -> str:
     return "'" + r"\u005c\u005c".join(parts) + "'"
 
 
-def link(hop: Hop, variable: str = "") -> str:
+def format_hop(hop: Hop, variable: str = "") -> str:
     body = f"-[{variable}:{quote(hop.relation.type)}]-"
     if hop.relation.symmetric:
         return body
     return f"{body}>" if hop.forward else f"<{body}"
 
 
-def id_of(variable: str, node: NodeType) -> str:
+def format_id(variable: str, node: NodeType) -> str:
     """The id, as text, of a node that `has_key`."""
     if not node.key:
         return f"elementId({variable})"
@@ -53,12 +53,14 @@ def has_key(variable: str, node: NodeType) -> str:
     return f"{key} = toIntegerOrNull({key})" if node.integer else f"{key} > ''"
 
 
-def keyed(node: NodeType) -> str:
+def build_key_count_query(node: NodeType) -> str:
     """A row for each `id`, with the number of `nodes` that have it."""
-    return f"MATCH (n:{quote(node.label)}) WHERE {has_key('n', node)} WITH {id_of('n', node)} AS id, count(*) AS nodes"
+    return (
+        f"MATCH (n:{quote(node.label)}) WHERE {has_key('n', node)} WITH {format_id('n', node)} AS id, count(*) AS nodes"
+    )
 
 
-def edge_query(relation: Relation, *numbers: str, whole: bool = False) -> str:
+def build_edge_query(relation: Relation, *numbers: str, whole: bool = False) -> str:
     """One relation's edges from some nodes, as columns; or all the edges of its type, which reads no node."""
     # collect() drops nulls, so NaN stands for them.
     columns = [f"collect(coalesce(toFloatOrNull({number}), NaN))" for number in numbers]
@@ -67,12 +69,12 @@ def edge_query(relation: Relation, *numbers: str, whole: bool = False) -> str:
     return f"{match}\nRETURN {', '.join(['collect(id(a))', 'collect(id(b))', *columns])}"
 
 
-def plan(path: Metapath) -> list[str]:
+def list_plan_queries(path: Metapath) -> list[str]:
     """The queries whose results, as matrices, multiply to the path's projection."""
-    return [f"// {relation.name}\n{edge_query(relation)}" for relation in list_relations(path)]
+    return [f"// {relation.name}\n{build_edge_query(relation)}" for relation in list_relations(path)]
 
 
-def whole_path(path: Metapath, schema: Schema, where: str = "") -> str:
+def build_path_query(path: Metapath, schema: Schema, where: str = "") -> str:
     """Counts the walks between each pair. One MATCH a hop, as one pattern never reuses an edge."""
     if schema.existing:
         return _build_checked_path_query(path, schema, where)
@@ -88,13 +90,16 @@ def whole_path(path: Metapath, schema: Schema, where: str = "") -> str:
 def _build_checked_path_query(path: Metapath, schema: Schema, where: str) -> str:
     """As a snapshot reads a graph that others made: parallel edges count once, and a node needs an id of its own."""
     ends = (label for relation in list_relations(path) for label in (relation.source, relation.target))
-    nodes = [schema.node(label) for label in dict.fromkeys(ends)]
+    nodes = [schema.get_type(label) for label in dict.fromkeys(ends)]
 
     def named(variable: str, label: str) -> str:
-        node = schema.node(label)
-        return f"{has_key(variable, node)} AND NOT {id_of(variable, node)} IN shared{node.letter}"
+        node = schema.get_type(label)
+        return f"{has_key(variable, node)} AND NOT {format_id(variable, node)} IN shared{node.letter}"
 
-    lines = [f"CALL () {{ {keyed(node)} WHERE nodes > 1 RETURN collect(id) AS shared{node.letter} }}" for node in nodes]
+    lines = [
+        f"CALL () {{ {build_key_count_query(node)} WHERE nodes > 1 RETURN collect(id) AS shared{node.letter} }}"
+        for node in nodes
+    ]
     lines.append(f"MATCH (n0:{quote(path[0].start)}) WHERE {named('n0', path[0].start)}{where and f' AND ({where})'}")
     for number, step in enumerate(path, 1):
         branches = []
@@ -110,13 +115,16 @@ def _build_checked_path_query(path: Metapath, schema: Schema, where: str) -> str
 
 
 def _format_return(path: Metapath, schema: Schema) -> str:
-    source, target = id_of("n0", schema.node(path[0].start)), id_of(f"n{len(path)}", schema.node(path[-1].end))
+    source, target = (
+        format_id("n0", schema.get_type(path[0].start)),
+        format_id(f"n{len(path)}", schema.get_type(path[-1].end)),
+    )
     return f"RETURN {source} AS source, {target} AS target, count(*) AS walks"
 
 
-def drawing(path: Metapath, schema: Schema, start: str | None = None) -> str:
+def build_visualization_query(path: Metapath, schema: Schema, start: str | None = None) -> str:
     """A few of the path's walks, for Neo4j Browser. Each step is bounded, so a hub costs no more than a leaf."""
-    lines = [f"MATCH {node_pattern('n0', path[0].start, start, schema)}"]
+    lines = [f"MATCH {format_node('n0', path[0].start, start, schema)}"]
     for number, step in enumerate(path, 1):
         ending = f"RETURN n{number}, [{{hops}}] AS step{number} LIMIT {DRAWN_BRANCHES}"
         lines.append(_build_subquery(step, number, ending, named=True))
@@ -124,31 +132,31 @@ def drawing(path: Metapath, schema: Schema, start: str | None = None) -> str:
     return "\n".join([*lines, f"RETURN {steps} LIMIT {DRAWN_WALKS}"])
 
 
-def drawing_of(walks: Sequence[tuple[Metapath, Sequence[str]]], schema: Schema) -> str:
+def build_walks_query(walks: Sequence[tuple[Metapath, Sequence[str]]], schema: Schema) -> str:
     """Given walks, each as its metapath and the ids along it, for Neo4j Browser."""
     branches = []
     for path, ids in walks:
         for step, start, end in zip(path, ids, ids[1:], strict=False):
             for route in step.routes:
-                inner = "".join(f"{link(hop)}(:{quote(hop.end)})" for hop in route[:-1])
-                ends = node_pattern("a", step.start, start, schema), node_pattern("b", step.end, end, schema)
+                inner = "".join(f"{format_hop(hop)}(:{quote(hop.end)})" for hop in route[:-1])
+                ends = format_node("a", step.start, start, schema), format_node("b", step.end, end, schema)
                 branches.append(
-                    f"MATCH walk = {ends[0]}{inner}{link(route[-1])}{ends[1]} RETURN walk LIMIT {DRAWN_BRANCHES}"
+                    f"MATCH walk = {ends[0]}{inner}{format_hop(route[-1])}{ends[1]} RETURN walk LIMIT {DRAWN_BRANCHES}"
                 )
     return "\nUNION\n".join(dict.fromkeys(branches))
 
 
-def node_pattern(variable: str, label: str, id: str | None, schema: Schema) -> str:
-    node, start = schema.node(label), f"{variable}:{quote(label)}"
+def format_node(variable: str, label: str, id: str | None, schema: Schema) -> str:
+    node, start = schema.get_type(label), f"{variable}:{quote(label)}"
     if id is None:
         return f"({start})"
     if not node.key:
-        return f"({start} WHERE {id_of(variable, node)} = {literal(id)})"
+        return f"({start} WHERE {format_id(variable, node)} = {format_literal(id)})"
     value = node.convert_to_key(id)
-    return f"({start} {{{quote(node.key)}: {value if isinstance(value, int) else literal(id)}}})"
+    return f"({start} {{{quote(node.key)}: {value if isinstance(value, int) else format_literal(id)}}})"
 
 
-def browser_link(browser: str, dbms: str, database: str | None, query: str) -> str:
+def build_browser_url(browser: str, dbms: str, database: str | None, query: str) -> str:
     parameters = {"dbms": dbms} | ({"db": database} if database else {}) | {"cmd": "edit", "arg": query}
     return f"{browser}?{urlencode(parameters, quote_via=url_quote)}"
 
@@ -159,7 +167,7 @@ def _list_variables(route: Route, number: int) -> list[str]:
 
 def _list_patterns(route: Route, number: int) -> list[str]:
     nodes = _list_variables(route, number)
-    return [f"({a}){link(hop)}({b}:{quote(hop.end)})" for a, hop, b in zip(nodes, route, nodes[1:], strict=False)]
+    return [f"({a}){format_hop(hop)}({b}:{quote(hop.end)})" for a, hop, b in zip(nodes, route, nodes[1:], strict=False)]
 
 
 def _build_subquery(step: Step, number: int, ending: str, named: bool = False) -> str:

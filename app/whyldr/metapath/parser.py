@@ -57,7 +57,7 @@ def format_metapath(path: Metapath, schema: Schema) -> str:
     links = [format_step(step, schema) for step in path]
     labels = [path[0].start, *(step.end for step in path)]
     if schema.labels.keys() >= set(labels) and links == [f"-{quote_name(label)}" for label in labels[1:]]:
-        letters = "".join(schema.node(label).letter for label in labels)
+        letters = "".join(schema.get_type(label).letter for label in labels)
         if letters not in schema.labels:
             return letters
     return quote_name(path[0].start) + "".join(links)

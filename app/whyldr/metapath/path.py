@@ -111,7 +111,7 @@ def list_relations(path: Metapath) -> list[Relation]:
 
 def list_annotation_hops(schema: Schema, label: str) -> list[Hop]:
     """The ways from a node to the annotations that cannot outlive it: those it made, and those on it."""
-    relation_groups = [kind.relations() for kind in schema.annotations]
+    relation_groups = [kind.list_relations() for kind in schema.annotations]
     hops = [
         hop
         for author_relation, resource_relation, *_ in relation_groups

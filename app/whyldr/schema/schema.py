@@ -108,7 +108,7 @@ class AnnotationKind:
     arms: tuple[Relation, ...] = ()  # its relations, in a graph that whyldr did not lay out (a stored name)
     timed: bool = field(default=False, compare=False)  # as for a relation
 
-    def relations(self) -> list[Relation]:
+    def list_relations(self) -> list[Relation]:
         """From the user, to the resource, and to the tags."""
         if self.arms:
             return list(self.arms)
@@ -146,7 +146,7 @@ class Schema:
         for relation in self.relations:
             for name in (relation.type, relation.weight, relation.time):
                 check_name(name)
-            if self.node(relation.source) != self.node(relation.target) and relation.symmetric:
+            if self.get_type(relation.source) != self.get_type(relation.target) and relation.symmetric:
                 raise InvalidError(f"{relation.name} joins two types, so it cannot be symmetric.")
 
     def __hash__(self) -> int:
@@ -162,7 +162,7 @@ class Schema:
         """The labels of annotations."""
         return frozenset(kind.label for kind in self.annotations)
 
-    def node(self, label: str) -> NodeType:
+    def get_type(self, label: str) -> NodeType:
         if label not in self.labels:
             choices = list(self.labels)
             raise InvalidError(f"There is no type {label!r}. Choose from {', '.join(choices)}.", choices=choices)
@@ -172,9 +172,9 @@ class Schema:
         """A type whose nodes have ids of their own."""
         if label in self.annotation_labels:
             raise InvalidError(f"{label} is a kind of annotation, which has no id of its own. Use /annotations.")
-        return self.node(label)
+        return self.get_type(label)
 
-    def relation(self, name: str) -> Relation:
+    def get_relation(self, name: str) -> Relation:
         return next(relation for relation in self.relations if relation.name == name)
 
     def is_annotation_relation(self, relation: Relation) -> bool:
@@ -188,7 +188,7 @@ class Schema:
         return any(relation.type == relation_type for relation in self.relations)
 
     def get_annotation_relations(self, label: str) -> list[Relation]:
-        return next(kind for kind in self.annotations if kind.label == label).relations()
+        return next(kind for kind in self.annotations if kind.label == label).list_relations()
 
     def require_writable(self, *labels: str) -> None:
         if not self.writable:
@@ -199,7 +199,7 @@ class Schema:
         for label in labels:
             if any(kind.arms and kind.label == label for kind in self.annotations):
                 raise ConflictError(f"whyldr did not lay out the {label} nodes, so it cannot write them.")
-            if not self.node(label).key:
+            if not self.get_type(label).key:
                 raise ConflictError(f"{label} has no `key` in the dataset file, so whyldr cannot write to it.")
 
     def merge(self, newer: Schema) -> Schema:

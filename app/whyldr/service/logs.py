@@ -7,7 +7,7 @@ from pythonjsonlogger.json import JsonFormatter
 _OMITTED_ATTRIBUTES = [*vars(logging.makeLogRecord({})), "color_message"]
 
 
-def configure() -> None:
+def configure_logging() -> None:
     formatter = JsonFormatter(
         ["levelname", "name", "process", "message"],
         rename_fields={"levelname": "level", "name": "logger"},

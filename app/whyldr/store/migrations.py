@@ -70,7 +70,7 @@ def _complete_changes(writer: Writer, changes: list[Change]) -> Iterator[Change]
         if change.action != "edges":
             yield change
             continue
-        relation = writer.schema.relation(change.name)
+        relation = writer.schema.get_relation(change.name)
         pairs = edge_writes.group_rows(relation, change.columns)
         stored = edge_writes.read_events(writer, relation, pairs)
         yield replace(change, columns=edge_writes.build_columns({pair: stored.get(pair, [Event()]) for pair in pairs}))

@@ -10,7 +10,7 @@ from whyldr.events.targets import propose_target
 from whyldr.ingest.inference.catalogues import assign_letters
 from whyldr.ingest.inference.columns import classify_header
 from whyldr.ingest.inference.toml_text import format_comment, format_entry
-from whyldr.metapath.cypher import link
+from whyldr.metapath.cypher import format_hop
 from whyldr.metapath.path import Hop, Route, quote_name
 from whyldr.schema.event_types import get_event_meaning
 from whyldr.schema.schema import NodeType, Relation
@@ -130,4 +130,6 @@ def _find_annotation_relations(route: Route, relations: Collection[Relation], ta
 
 def _format_route(route: Route) -> str:
     """Every hop has its arrow, as in Cypher: another's graph may have one relation type in both directions."""
-    return quote_name(route[0].start) + "".join(link(hop).replace("[:", "[", 1) + quote_name(hop.end) for hop in route)
+    return quote_name(route[0].start) + "".join(
+        format_hop(hop).replace("[:", "[", 1) + quote_name(hop.end) for hop in route
+    )

@@ -21,9 +21,9 @@ def compile_metapath(database: Database, path: Metapath, schema: Schema, start: 
     stored_path = tuple(stored_step for step in path for stored_step in _list_stored_steps(step, schema))
     return {
         "path": text,
-        "plan": cypher.plan(stored_path),
-        "cypher": DERIVED_STEP_COMMENT * (stored_path != path) + cypher.whole_path(stored_path, schema),
-        "browser": database.link(cypher.drawing(stored_path, schema, start)),
+        "plan": cypher.list_plan_queries(stored_path),
+        "cypher": DERIVED_STEP_COMMENT * (stored_path != path) + cypher.build_path_query(stored_path, schema),
+        "browser": database.link(cypher.build_visualization_query(stored_path, schema, start)),
     }
 
 
@@ -52,7 +52,7 @@ def _build_step_query(step: Step, ids: tuple[str, str], schema: Schema) -> str:
     """A derived link between two items is drawn through users who took both, and one to a word as its item alone."""
     if step.is_derived and not step.is_item_link:
         label, id = (step.start, ids[0]) if step.start in schema.labels else (step.end, ids[1])
-        return f"MATCH walk = {cypher.node_pattern('a', label, id, schema)} RETURN walk"
+        return f"MATCH walk = {cypher.format_node('a', label, id, schema)} RETURN walk"
     route_choices = product(*(stored_step.routes for stored_step in _list_stored_steps(step, schema)))
     joined_step = Step(tuple(sum(routes, ()) for routes in route_choices))
-    return cypher.drawing_of([((joined_step,), ids)], schema)
+    return cypher.build_walks_query([((joined_step,), ids)], schema)

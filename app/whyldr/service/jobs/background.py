@@ -12,8 +12,7 @@ from functools import partial
 
 from whyldr.errors import WhyldrError
 from whyldr.service import logs
-from whyldr.service.jobs import trainer
-from whyldr.service.versions import comparison
+from whyldr.service.jobs import comparison, trainer
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database, connect_database
 from whyldr.store.records import jobs
@@ -65,7 +64,7 @@ def _main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(10)
-    logs.configure()
+    logs.configure_logging()
     log_step = partial(_log.info, extra={"job": job_id})
     try:
         with connect_database(settings, was_reachable=True) as database:

@@ -18,9 +18,9 @@ from whyldr.model.model import Model
 from whyldr.model.records import ComponentRecord, TrainingConfig, get_weights, translate_records
 from whyldr.model_files.current_format import load_model, save_model
 from whyldr.schema.schema import Schema
+from whyldr.service.jobs.comparison import find_regression
 from whyldr.service.jobs.job_lifecycle import run_as_job
 from whyldr.service.versions import registry, retention
-from whyldr.service.versions.comparison import find_regression
 from whyldr.service.versions.model_files import load_current_model
 from whyldr.service.versions.registry import Version
 from whyldr.service.versions.snapshots import save_snapshot

@@ -39,7 +39,7 @@ def count_elements(contents: Contents) -> dict[str, dict[str, int]]:
         for relation, table in contents.edges
     }
     for kind, table in contents.annotations:
-        user_relation, resource_relation, *tag_relations = kind.relations()
+        user_relation, resource_relation, *tag_relations = kind.list_relations()
         nodes[kind.label] = edges[user_relation.name] = edges[resource_relation.name] = len(table)
         edges |= {relation.name: int(table["tags"].list.len().sum()) for relation in tag_relations}
     return {"nodes": nodes, "edges": edges}

@@ -118,7 +118,7 @@ class _Planner:
     def build_plan(self) -> SyncPlan:
         """Nodes are deleted last, once their edges are gone."""
         node_deletions = [
-            self._plan_nodes(self.schema.node(label), pl.concat(ids))
+            self._plan_nodes(self.schema.get_type(label), pl.concat(ids))
             for label, ids in list_node_ids(self.contents).items()
         ]
         for kind, posts in self.contents.annotations:
@@ -188,7 +188,7 @@ class _Planner:
     def _list_other_hops(self, label: str) -> list[Hop]:
         """From `label`, along the relations that the source has no table for."""
         covered = {relation.name for relation, _ in self.contents.edges}
-        covered |= {relation.name for kind, _ in self.contents.annotations for relation in kind.relations()}
+        covered |= {relation.name for kind, _ in self.contents.annotations for relation in kind.list_relations()}
         others = [relation for relation in self.schema.relations if relation.name not in covered]
         backward_hops = [Hop(relation, forward=False) for relation in others if not relation.symmetric]
         return [hop for hop in [*map(Hop, others), *backward_hops] if hop.start == label]

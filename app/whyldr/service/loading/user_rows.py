@@ -44,7 +44,7 @@ def resolve_user_rows(database: Database, contents: Contents, deleted: Protected
         if action == "annotations":
             return _merge_posts(pl.concat([remaining, moved]))
         moved = moved.filter(pl.col("source") != pl.col("target")) if len(names) == 2 else moved
-        return merge_events(schema.relation(name), pl.concat([remaining, moved]))
+        return merge_events(schema.get_relation(name), pl.concat([remaining, moved]))
 
     resolved = replace(
         contents,

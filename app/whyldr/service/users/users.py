@@ -101,9 +101,9 @@ def reapply_erasures(database: Database, settings: Settings) -> None:
     metadata.create_store(database)
     record = database.read(erasures.read_record).merge(read_erasure_copy(settings))
     schema = metadata.read_state(database).schema
-    if schema and schema.writable and (label := erasures.get_user_label(schema)) and schema.node(label).key:
+    if schema and schema.writable and (label := erasures.get_user_label(schema)) and schema.get_type(label).key:
         aliases = database.read(identities.read_aliases)
-        ids = {*database.read(partial(tables.read_ids, node=schema.node(label))), *log.list_logged_users(database)}
+        ids = {*database.read(partial(tables.read_ids, node=schema.get_type(label))), *log.list_logged_users(database)}
         # The users go first, so that a run that is interrupted is repeated.
         for users in batched(record.select_erased(ids.union(*aliases.items())), USERS_PER_TRANSACTION, strict=False):
             metadata.run_locked(database, partial(_delete_users, ids=users))
@@ -134,4 +134,4 @@ def _copy_committed_erasures(database: Database, settings: Settings) -> None:
 
 def _get_user_type(state: metadata.State) -> NodeType:
     schema = state.require_schema()
-    return schema.node(parser.get_target(schema).start)
+    return schema.get_type(parser.get_target(schema).start)

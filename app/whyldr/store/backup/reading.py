@@ -124,7 +124,7 @@ def _find_changed(database: Database, transaction: Transaction, state: metadata.
             if change.action == "nodes":
                 touched[change.name, None].update(columns["id"])
             elif change.action == "edges":
-                relation = schema.relation(change.name)
+                relation = schema.get_relation(change.name)
                 touched[relation.source, relation.type].update(columns["source"])
             elif change.action == "annotations":
                 ids = map(build_annotation_id, columns["user"], columns["resource"], strict=True)
@@ -132,7 +132,7 @@ def _find_changed(database: Database, transaction: Transaction, state: metadata.
             elif not change.action.startswith("delete"):  # a deletion shows in the listing
                 return start.ids
     for (label, relation_type), node_ids in touched.items():
-        node = state.require_schema().node(label)
+        node = state.require_schema().get_type(label)
         pattern = f":{quote(label)} {{{quote(node.key)}: key}}"
         pattern = f"({pattern})-[element:{quote(relation_type)}]-()" if relation_type else f"(element{pattern})"
         element_ids = collect_ids(

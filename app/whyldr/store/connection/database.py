@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from whyldr.errors import UnavailableError
-from whyldr.metapath.cypher import browser_link
+from whyldr.metapath.cypher import build_browser_url
 from whyldr.neo4j_server import Address, use_server
 from whyldr.neo4j_server.driver import neo4j
 from whyldr.resources import CYPHER
@@ -78,7 +78,7 @@ class Database:
         """A link that opens Neo4j Browser with the query in its editor."""
         uri = urlsplit(self.address.uri)
         dbms = f"{uri.scheme}://{self.address.username}@{uri.netloc}"
-        return self.address.browser and browser_link(self.address.browser, dbms, self.address.database, query)
+        return self.address.browser and build_browser_url(self.address.browser, dbms, self.address.database, query)
 
     def close(self) -> None:
         self._driver.close()

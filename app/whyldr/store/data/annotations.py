@@ -3,7 +3,7 @@
 import time
 
 from whyldr.graph.changes import Change, Columns, select_rows
-from whyldr.metapath.cypher import id_of, link, quote
+from whyldr.metapath.cypher import format_hop, format_id, quote
 from whyldr.metapath.path import Hop
 from whyldr.schema.schema import AnnotationKind, build_annotation_id
 from whyldr.store.data.statements import Writer, assign_indices, encode_keys, encode_time
@@ -38,7 +38,7 @@ def put_annotations(writer: Writer, label: str, columns: Columns) -> Columns | N
 
 def copy_annotations(writer: Writer, kind: AnnotationKind, old_user: str, new_user: str) -> Change | None:
     """Adds one user's posts to another's. Returns what to log."""
-    match = f"{writer.format_match('user', kind.user, '$id')} MATCH (user){link(Hop(kind.relations()[0]))}"
+    match = f"{writer.format_match('user', kind.user, '$id')} MATCH (user){format_hop(Hop(kind.list_relations()[0]))}"
     match += f"(post:{quote(kind.label)})"
     if not (posts := _read_posts(writer, kind, match, id=writer.get_keys(kind.user, [old_user])[0])):
         return None
@@ -69,19 +69,22 @@ def _read_posts(
     writer: Writer, kind: AnnotationKind, match: str, **parameters: object
 ) -> dict[str, tuple[str, list[str], float | None]]:
     """By id, the resource, tags and time of each `post` that the Cypher `match` binds."""
-    user_relation, *relations = kind.relations()
-    ends = (f"[(post){link(hop)}(n) | {id_of('n', writer.schema.node(hop.end))}]" for hop in map(Hop, relations))
+    user_relation, *relations = kind.list_relations()
+    ends = (
+        f"[(post){format_hop(hop)}(n) | {format_id('n', writer.schema.get_type(hop.end))}]"
+        for hop in map(Hop, relations)
+    )
     resources, tags = [*ends, "[]"][:2]
     text = f"""
         {match} MATCH (post)<-[edge:{quote(user_relation.type)}]-()
-        RETURN collect([{id_of("post", writer.schema.node(kind.label))}, {resources}[0], {tags},
+        RETURN collect([{format_id("post", writer.schema.get_type(kind.label))}, {resources}[0], {tags},
           edge.{quote(user_relation.time)}])"""
     return {id: (resource, tags, time) for id, resource, tags, time in writer.read_value(text, **parameters)}
 
 
 def _write_posts(writer: Writer, kind: AnnotationKind, posts: Columns, are_new: bool) -> None:
     """`tags` are only those that a post lacks."""
-    user_relation, resource_relation, *tag_relations = kind.relations()
+    user_relation, resource_relation, *tag_relations = kind.list_relations()
     rows, merges = {"id": posts["id"], "time": list(map(encode_time, posts["time"]))}, []
     edge_type, time_property = quote(user_relation.type), quote(user_relation.time)
     if are_new:
@@ -92,7 +95,7 @@ def _write_posts(writer: Writer, kind: AnnotationKind, posts: Columns, are_new: 
         clauses = [
             "WITH *, users[$rows.user[row]] AS user, resources[$rows.resource[row]] AS resource",
             f"CREATE (user)-[:{edge_type} {{{time_property}: $rows.time[row]}}]->{post}",
-            f"{link(Hop(resource_relation))}(resource)",
+            f"{format_hop(Hop(resource_relation))}(resource)",
         ]
     else:
         clauses = [
@@ -104,5 +107,7 @@ def _write_posts(writer: Writer, kind: AnnotationKind, posts: Columns, are_new: 
         indices: dict[str, int] = {}
         rows["tag"] = [assign_indices(tags, indices) for tags in posts["tags"]]
         rows["tags"] = writer.get_keys(relation.target, indices)
-        clauses.append(f"FOREACH (tag IN [i IN $rows.tag[row] | tags[i]] | CREATE (post){link(Hop(relation))}(tag))")
+        clauses.append(
+            f"FOREACH (tag IN [i IN $rows.tag[row] | tags[i]] | CREATE (post){format_hop(Hop(relation))}(tag))"
+        )
     writer.run_statement("\n".join([*merges, "UNWIND range(0, size($rows.id) - 1) AS row", *clauses]), {"rows": rows})

@@ -10,7 +10,7 @@ import polars as pl
 
 from whyldr.errors import InvalidError
 from whyldr.events.ratings import build_default_scale, infer_bounds
-from whyldr.metapath.cypher import has_key, keyed, link, quote
+from whyldr.metapath.cypher import build_key_count_query, format_hop, has_key, quote
 from whyldr.metapath.path import Hop
 from whyldr.schema.schema import OWN_PREFIX, NodeType, Relation, Schema, check_name
 from whyldr.schema.vocabulary import NAME_PROPERTIES, RATING_PROPERTIES, TIME_PROPERTIES, WEIGHT_PROPERTIES
@@ -47,7 +47,9 @@ def check(database: Database, schema: Schema, filled: bool) -> list[str]:
     notes, indexes = [], _read_indexes(database)
     for node in schema.types:
         size = database.scan(f"MATCH (n:{quote(node.label)}) RETURN count(n) AS n")[0]["n"]
-        text = f"{keyed(node)} RETURN sum(nodes) AS keyed, count(CASE WHEN nodes = 1 THEN 1 END) AS alone"
+        text = (
+            f"{build_key_count_query(node)} RETURN sum(nodes) AS keyed, count(CASE WHEN nodes = 1 THEN 1 END) AS alone"
+        )
         totals, kind = database.scan(text)[0], "integer" if node.integer else "text"
         if size and not totals["alone"]:
             raise InvalidError(
@@ -63,7 +65,7 @@ def check(database: Database, schema: Schema, filled: bool) -> list[str]:
             index = f"CREATE INDEX FOR (n:{quote(node.label)}) ON (n.{quote(node.key)})"
             notes.append(f"{node.label}: each written row reads all of these nodes, until you run: {index}")
     for relation in schema.relations:
-        edges = f"(a){link(Hop(replace(relation, symmetric=False)))}(b:{quote(relation.target)})"
+        edges = f"(a){format_hop(Hop(replace(relation, symmetric=False)))}(b:{quote(relation.target)})"
         text = f"""
             MATCH (a:{quote(relation.source)}) CALL (a) {{ MATCH {edges} RETURN count(b) AS n, count(DISTINCT b) AS m }}
             RETURN sum(n) AS edges, sum(m) AS pairs"""
@@ -100,7 +102,7 @@ def detect_times(transaction: Transaction, schema: Schema) -> Schema:
             replace(relation, timed=relation.timed or has_times(relation)) for relation in schema.relations
         ),
         annotations=tuple(
-            replace(kind, timed=kind.timed or has_times(kind.relations()[0])) for kind in schema.annotations
+            replace(kind, timed=kind.timed or has_times(kind.list_relations()[0])) for kind in schema.annotations
         ),
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 from whyldr.events.pairs import Event, combine_events, join_histories, merge_rows
 from whyldr.graph.changes import Change, Columns
 from whyldr.metapath import parser
-from whyldr.metapath.cypher import has_key, link, quote
+from whyldr.metapath.cypher import format_hop, has_key, quote
 from whyldr.metapath.path import Hop
 from whyldr.schema.schema import Relation
 from whyldr.store.data.relationships import ARRAY_PROPERTIES, format_row, format_seconds
@@ -28,17 +28,17 @@ _ARRAYS = (*ARRAY_PROPERTIES.values(), SENT_TIMES)
 
 def put_edges(writer: Writer, name: str, tables: Sequence[Columns]) -> tuple[Change | None, list[bool]]:
     """Applies the tables in order, with one read and one write. Returns what to log, and which tables changed it."""
-    relation = writer.schema.relation(name)
+    relation = writer.schema.get_relation(name)
     batches = [group_rows(relation, columns) for columns in tables]
     return _write_pairs(writer, relation, batches, partial(merge_rows, relation, is_load=writer.is_load))
 
 
 def delete_edges(writer: Writer, name: str, columns: Columns) -> Columns | None:
-    relation, ends = writer.schema.relation(name), ("source", "target")
+    relation, ends = writer.schema.get_relation(name), ("source", "target")
     source, target = (writer.format_match(end, getattr(relation, end), f"${end}[row]") for end in ends)
     text = f"""
         UNWIND range(0, size($source) - 1) AS row {source} {target}
-        MATCH (source){link(Hop(relation), "edge")}(target) DELETE edge"""
+        MATCH (source){format_hop(Hop(relation), "edge")}(target) DELETE edge"""
     keys = {end: writer.get_keys(getattr(relation, end), columns[end]) for end in ends}
     return columns if writer.run_statement(text, keys) else None
 
@@ -46,7 +46,7 @@ def delete_edges(writer: Writer, name: str, columns: Columns) -> Columns | None:
 def copy_edges(writer: Writer, relation: Relation, label: str, old_id: str, new_id: str) -> Change | None:
     """Adds one node's events to another's, except those between the two. Returns what to log."""
     ends = " AND ".join(
-        f"{node}:{quote(end)} AND {has_key(node, writer.schema.node(end))}"
+        f"{node}:{quote(end)} AND {has_key(node, writer.schema.get_type(end))}"
         for node, end in (("a", relation.source), ("b", relation.target))
     )
     text = f"""
@@ -198,11 +198,11 @@ def _find_relationships(writer: Writer, relation: Relation, pairs: Collection[Pa
     groups: dict[str, list[Any]] = defaultdict(list)
     for (source, _), key in zip(pairs, writer.get_keys(relation.target, (pair[1] for pair in pairs)), strict=True):
         groups[source].append(key)
-    target_type, edge = writer.schema.node(relation.target), link(Hop(relation), "edge")
+    target_type, edge = writer.schema.get_type(relation.target), format_hop(Hop(relation), "edge")
     text = f"""
         UNWIND range(0, size($rows.sources) - 1) AS row
         {writer.format_match("a", relation.source, "$rows.sources[row]")}
-        WITH a, $rows.targets[row] AS targets, COUNT {{ (a){link(Hop(relation))}() }} AS degree WHERE degree > 0
+        WITH a, $rows.targets[row] AS targets, COUNT {{ (a){format_hop(Hop(relation))}() }} AS degree WHERE degree > 0
         WITH a, targets, degree <= size(targets) * {EDGES_PER_ROW} AS is_scanned
         CALL (a, targets, is_scanned) {{
           WITH * WHERE is_scanned MATCH (a){edge}(b) WITH * SKIP 0

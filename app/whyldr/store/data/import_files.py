@@ -37,7 +37,7 @@ class ImportWriter:
         schema, first_numbers = contents.schema, {}
         nodes, edges = index_contents(replace(contents, nodes=_check_property_types(contents.nodes)))
         for label, table in nodes.items():
-            node, first_numbers[label] = schema.node(label), self.node_count
+            node, first_numbers[label] = schema.get_type(label), self.node_count
             keys = table["id"].cast(pl.Int64 if node.integer else pl.String).alias(node.key)
             if label in schema.annotation_labels:
                 table = table.with_columns(name=pl.lit(CAPTION))

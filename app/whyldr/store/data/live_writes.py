@@ -116,7 +116,7 @@ def _list_row_keys(schema: Schema, change: Change) -> list[Key]:
     rows = zip(*(change.columns[name] for name in names), strict=True)
     if change.action == "annotations":
         return [(change.name, build_annotation_id(*ids)) for ids in rows]
-    is_symmetric = "source" in names and schema.relation(change.name).symmetric
+    is_symmetric = "source" in names and schema.get_relation(change.name).symmetric
     return [(change.name, *(sorted(ids) if is_symmetric else ids)) for ids in rows]
 
 

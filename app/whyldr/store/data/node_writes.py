@@ -1,7 +1,7 @@
 """Writing and deleting nodes. Each function returns the columns to log, or None if nothing differed."""
 
 from whyldr.graph.changes import Columns, select_rows
-from whyldr.metapath.cypher import link, quote
+from whyldr.metapath.cypher import format_hop, quote
 from whyldr.metapath.path import list_annotation_hops
 from whyldr.schema.schema import RECOMMENDED
 from whyldr.store.data.nodes import check_property_types
@@ -12,7 +12,7 @@ def put_nodes(writer: Writer, label: str, columns: Columns) -> Columns | None:
     """Only the rows that differ are logged, as most of a stock feed repeats the last one."""
     keys, properties = writer.get_keys(label, columns["id"]), columns["properties"]
     if not writer.is_load:  # a load's types are declared in its dataset file
-        check_property_types(writer.transaction, writer.schema.node(label), columns["id"], properties)
+        check_property_types(writer.transaction, writer.schema.get_type(label), columns["id"], properties)
     text = f"""
         UNWIND range(0, size($id) - 1) AS row
         MERGE {writer.format_node("n", label, "$id[row]")}
@@ -30,7 +30,7 @@ def put_nodes(writer: Writer, label: str, columns: Columns) -> Columns | None:
 
 def name_nodes(writer: Writer, label: str, columns: Columns) -> Columns | None:
     """Only those that exist and have no name. The result is for the action `nodes`."""
-    name = writer.schema.node(label).name
+    name = writer.schema.get_type(label).name
     text = f"""
         UNWIND range(0, size($id) - 1) AS row {writer.format_match("n", label, "$id[row]")}
         WHERE n.{quote(name)} IS NULL SET n.{quote(name)} = $name[row] RETURN collect(row)"""
@@ -42,7 +42,9 @@ def name_nodes(writer: Writer, label: str, columns: Columns) -> Columns | None:
 
 def delete_nodes(writer: Writer, label: str, columns: Columns) -> Columns | None:
     match = f"UNWIND $id AS id {writer.format_match('n', label, 'id')}"
-    posts = [f"[(n){link(hop)}(post:{quote(hop.end)}) | post]" for hop in list_annotation_hops(writer.schema, label)]
+    posts = [
+        f"[(n){format_hop(hop)}(post:{quote(hop.end)}) | post]" for hop in list_annotation_hops(writer.schema, label)
+    ]
     parameters = {"id": writer.get_keys(label, columns["id"])}
     # Exported lists are not in the tally of edges, so DETACH DELETE must not count them.
     exported = f"{match} MATCH (n)-[own:{RECOMMENDED}]-() WHERE own.whyldr_export IS NOT NULL DELETE own"

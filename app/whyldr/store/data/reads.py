@@ -14,7 +14,7 @@ from whyldr.graph.graph import Graph
 from whyldr.graph.nodes import NodeTable
 from whyldr.graph.strings import StringArray
 from whyldr.graph.take_backs import apply_take_backs
-from whyldr.metapath.cypher import EACH_NODE, edge_query, has_key, id_of, quote
+from whyldr.metapath.cypher import EACH_NODE, build_edge_query, format_id, has_key, quote
 from whyldr.metapath.parser import get_target
 from whyldr.metapath.path import Metapath, list_relations
 from whyldr.ownership import get_personal_labels
@@ -93,12 +93,12 @@ def _read_graph(
             property_filter = _get_property_filter(schema, label) if is_whole else None
             has_names = label not in schema.annotation_labels or schema.existing  # a post's name is only a caption
             numbers[label], graph.nodes[label] = _read_nodes(
-                transaction, schema.node(label), numbers[label], property_filter, has_names
+                transaction, schema.get_type(label), numbers[label], property_filter, has_names
             )
         else:
             blanks = StringArray.create_blank(len(all_numbers))
             graph.nodes[label] = NodeTable(blanks, blanks)
-    timed_names = {kind.relations()[0].name for kind in schema.annotations}
+    timed_names = {kind.list_relations()[0].name for kind in schema.annotations}
     for relation in relations:
         has_events = not schema.is_annotation_relation(relation)
         has_times = has_events or relation.name in timed_names or schema.existing
@@ -131,7 +131,7 @@ def _read_nodes(
     name = f"coalesce(toStringOrNull(a.{quote(node.name)}), '')" if has_names else "''"
     query = f"""
         {EACH_NODE} WHERE {has_key("a", node)}
-        RETURN collect(id(a)), collect({id_of("a", node)}), collect({name}){properties}"""
+        RETURN collect(id(a)), collect({format_id("a", node)}), collect({name}){properties}"""
     columns: list[list[Any]] = [[], [], [], []]
     for chunk in numbers.list_chunks():
         for column, values in zip(
@@ -165,7 +165,7 @@ def _read_events(
     is_unchunked = (
         transaction.run(f"MATCH ()-[:{quote(relation.type)}]->() RETURN count(*)").value()[0] <= MAX_UNCHUNKED_EDGES
     )
-    query, chunks = edge_query(relation, *columns.values(), whole=is_unchunked), [np.empty((2 + len(columns), 0))]
+    query, chunks = build_edge_query(relation, *columns.values(), whole=is_unchunked), [np.empty((2 + len(columns), 0))]
     for parameters in [{}] if is_unchunked else ({"nodes": chunk} for chunk in sources.list_chunks()):
         chunks.append(
             np.array([np.fromiter(column, np.float64) for column in transaction.run(query, parameters).values()[0]])

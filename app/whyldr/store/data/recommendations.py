@@ -9,7 +9,7 @@ import polars as pl
 
 from whyldr.errors import ConflictError
 from whyldr.metapath import parser
-from whyldr.metapath.cypher import id_of
+from whyldr.metapath.cypher import format_id
 from whyldr.schema.schema import RECOMMENDED, NodeType, Schema
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data.nodes import format_lookup
@@ -50,8 +50,8 @@ def _replace_batch(
 ) -> int:
     check_writable(schema := state.require_schema())
     target = parser.get_target(schema)
-    user_nodes = _find_nodes(transaction, schema.node(target.start), users)
-    item_nodes = _find_nodes(transaction, schema.node(target.end), lists["item"].unique().to_list())
+    user_nodes = _find_nodes(transaction, schema.get_type(target.start), users)
+    item_nodes = _find_nodes(transaction, schema.get_type(target.end), lists["item"].unique().to_list())
     transaction.run(metadata.QUERIES["delete exported lists of users"], nodes=list(user_nodes.values()))
     columns = lists.select("user", "item", pl.struct(pl.selectors.by_name(PROPERTY_COLUMNS, require_all=False)))
     rows = [
@@ -65,5 +65,5 @@ def _replace_batch(
 
 def _find_nodes(transaction: Transaction, node_type: NodeType, ids: Sequence[str]) -> dict[str, int]:
     """Neo4j's own numbers, by id. A node that does not exist is left out, and is not created."""
-    text = f"{format_lookup(node_type)} RETURN collect([{id_of('n', node_type)}, id(n)])"
+    text = f"{format_lookup(node_type)} RETURN collect([{format_id('n', node_type)}, id(n)])"
     return dict(transaction.run(text, keys=list(map(node_type.convert_to_key, ids))).value()[0])

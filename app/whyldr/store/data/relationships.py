@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from whyldr.events.merging import PAIR, merge_events
-from whyldr.metapath.cypher import id_of, quote
+from whyldr.metapath.cypher import format_id, quote
 from whyldr.schema.schema import Relation, Schema
 
 ARRAY_PROPERTIES = {"weight": "event_weights", "time": "event_times", "basket": "event_baskets"}
@@ -39,7 +39,10 @@ def format_seconds(relation: Relation) -> str:
 
 def format_row(schema: Schema, relation: Relation) -> str:
     """Cypher for `edge` as a list, in the order of `RELATIONSHIP_SCHEMA`."""
-    ends = id_of("startNode(edge)", schema.node(relation.source)), id_of("endNode(edge)", schema.node(relation.target))
+    ends = (
+        format_id("startNode(edge)", schema.get_type(relation.source)),
+        format_id("endNode(edge)", schema.get_type(relation.target)),
+    )
     values = ["id(edge)", *ends, f"toFloatOrNull(edge.{quote(relation.weight)})", format_seconds(relation)]
     return f"[{', '.join(values + [f'edge.{array}' for array in ARRAY_PROPERTIES.values()])}]"
 

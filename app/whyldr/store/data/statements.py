@@ -41,17 +41,17 @@ class Writer:
                 UNWIND $keys AS key MATCH {self.format_node("", label, "key")}
                 WITH key, count(*) AS nodes WHERE nodes > 1 RETURN key"""
             if shared := self.transaction.run(text, keys=list(set(keys))).value():
-                key = self.schema.node(label).key
+                key = self.schema.get_type(label).key
                 raise ConflictError(f"Several {label} nodes have the {key} {shared[0]!r}. Give each its own.")
         return keys
 
     def convert_ids(self, label: str, ids: Iterable[str]) -> list[Any]:
         """Ids as Neo4j holds them."""
-        node = self.schema.node(label)
+        node = self.schema.get_type(label)
         return list(map(node.convert_to_key, ids) if node.integer else ids)
 
     def format_node(self, variable: str, label: str, id: str) -> str:
-        return f"({variable}:{quote(label)} {{{quote(self.schema.node(label).key)}: {id}}})"
+        return f"({variable}:{quote(label)} {{{quote(self.schema.get_type(label).key)}: {id}}})"
 
     def format_match(self, variable: str, label: str, id: str) -> str:
         """Finds a node by its key, before any pattern that starts from it.
@@ -59,7 +59,7 @@ class Writer:
         A plan from an empty graph's statistics may scan for each row, and stays cached while a load fills the graph.
         So the index is named where whyldr made it, and `SKIP 0` keeps the next clause out of this one's plan.
         """
-        index = f"USING INDEX SEEK {variable}:{quote(label)}({quote(self.schema.node(label).key)})"
+        index = f"USING INDEX SEEK {variable}:{quote(label)}({quote(self.schema.get_type(label).key)})"
         return f"MATCH {self.format_node(variable, label, id)} {'' if self.schema.existing else index} WITH * SKIP 0"
 
     def format_merge(self, variable: str, label: str) -> str:

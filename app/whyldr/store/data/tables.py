@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from whyldr.metapath.cypher import EACH_NODE, has_key, id_of, link, quote
+from whyldr.metapath.cypher import EACH_NODE, format_hop, format_id, has_key, quote
 from whyldr.metapath.path import Hop
 from whyldr.schema.schema import AnnotationKind, NodeType, Relation, Schema
 from whyldr.store.connection.database import Transaction
@@ -18,13 +18,13 @@ POST_SCHEMA = pl.Schema({"user": pl.String, "resource": pl.String, "tags": pl.Li
 
 
 def read_ids(transaction: Transaction, node: NodeType) -> list[str]:
-    query = f"WHERE {has_key('a', node)} RETURN collect({id_of('a', node)})"
+    query = f"WHERE {has_key('a', node)} RETURN collect({format_id('a', node)})"
     return [id for chunk in _read_chunks(transaction, node.label, query) for id in chunk]
 
 
 def read_properties(transaction: Transaction, node: NodeType) -> dict[str, dict[str, Any]]:
     """By id, each node's properties except its key."""
-    query = f"WHERE {has_key('a', node)} RETURN collect([{id_of('a', node)}, properties(a)])"
+    query = f"WHERE {has_key('a', node)} RETURN collect([{format_id('a', node)}, properties(a)])"
     return {
         id: {name: convert_to_native(value) for name, value in properties.items() if name != node.key}
         for chunk in _read_chunks(transaction, node.label, query)
@@ -43,12 +43,13 @@ def read_events(transaction: Transaction, schema: Schema, relation: Relation) ->
 
 
 def read_posts(transaction: Transaction, schema: Schema, kind: AnnotationKind) -> pl.DataFrame:
-    user_relation, *relations = kind.relations()
+    user_relation, *relations = kind.list_relations()
     resources, *tags = (
-        f"[(a){link(Hop(relation))}(b) | {id_of('b', schema.node(relation.target))}]" for relation in relations
+        f"[(a){format_hop(Hop(relation))}(b) | {format_id('b', schema.get_type(relation.target))}]"
+        for relation in relations
     )
     time = f"toFloat(edge.{quote(user_relation.time)})"
-    values = id_of("user", schema.node(kind.user)), f"{resources}[0]", *(tags or ["[]"]), time
+    values = format_id("user", schema.get_type(kind.user)), f"{resources}[0]", *(tags or ["[]"]), time
     query = f"MATCH (a)<-[edge:{quote(user_relation.type)}]-(user) RETURN collect([{', '.join(values)}])"
     frames = (pl.DataFrame(rows, POST_SCHEMA, orient="row") for rows in _read_chunks(transaction, kind.label, query))
     return pl.concat([POST_SCHEMA.to_frame(), *frames]).drop_nulls(["user", "resource"])
@@ -58,10 +59,10 @@ def count_edges(transaction: Transaction, node: NodeType, ids: Sequence[str], ho
     """For each of the `ids`, its node's number of edges along the `hops`."""
     if not (hops and ids):
         return [0] * len(ids)
-    degree = " + ".join(f"COUNT {{ (n){link(hop)}(:{quote(hop.end)}) }}" for hop in hops)
+    degree = " + ".join(f"COUNT {{ (n){format_hop(hop)}(:{quote(hop.end)}) }}" for hop in hops)
     query = f"""
         MATCH (n:{quote(node.label)}) WHERE n.{quote(node.key)} IN $keys WITH n SKIP 0
-        RETURN collect([{id_of("n", node)}, {degree}])"""
+        RETURN collect([{format_id("n", node)}, {degree}])"""
     degrees = dict(transaction.run(query, keys=list(map(node.convert_to_key, ids))).value()[0])
     return [degrees.get(id, 0) for id in ids]
 

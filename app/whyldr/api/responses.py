@@ -27,17 +27,17 @@ class Written(BaseModel):
     skipped: int = Field(0, description="The rows that name an erased user. Left out where there are none.")
 
 
-def sent(value: Any, status: int = 200) -> Response:
+def build_json_response(value: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(value), status, media_type="application/json")
 
 
-def problem(status: int, message: str, **details: Any) -> Response:
-    response = sent({"detail": message.encode(errors="replace").decode(), **details}, status)
+def build_problem_response(status: int, message: str, **details: Any) -> Response:
+    response = build_json_response({"detail": message.encode(errors="replace").decode(), **details}, status)
     response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(status, {}))
     return response
 
 
-def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def describe_problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """An address too long to parse is refused by the server, in plain text, before we see it."""
     return {
         status: {"model": Problem} | ({"content": {"text/plain": {}}} if status == 400 else {}) for status in statuses
