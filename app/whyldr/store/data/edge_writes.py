@@ -8,11 +8,12 @@ from itertools import repeat
 from typing import Any
 
 from whyldr.events.pairs import Event, combine_events, join_histories, merge_rows
+from whyldr.events.targets import list_event_relations
 from whyldr.graph.changes import Change, Columns
 from whyldr.metapath import parser
 from whyldr.metapath.cypher import format_hop, has_key, quote
 from whyldr.metapath.path import Hop
-from whyldr.schema.schema import Relation
+from whyldr.schema.schema import Relation, Schema
 from whyldr.store.data.relationships import ARRAY_PROPERTIES, format_row, format_seconds
 from whyldr.store.data.statements import Writer, encode_keys, encode_time
 
@@ -115,14 +116,13 @@ def _write_pairs(
         _create_relationships(writer, relation, _transpose_rows(("source", "target", *properties), created), properties)
     if updated:
         _update_relationships(writer, relation, _transpose_rows(("number", *properties), updated), properties)
-    schema = writer.schema
-    target = parser.get_target(schema) if schema.target and not relation.rating else None
-    is_item_event = target and (relation.source, relation.target) == (target.start, target.end)
-    relation_type, is_dislike = (
-        relation.type if is_item_event else None,
-        relation in parser.get_dislike_relations(schema),
-    )
-    return Change("edges", relation.name, build_columns(changed), relation_type, is_dislike), are_changed
+    return _build_log_change(writer.schema, relation, changed), are_changed
+
+
+def _build_log_change(schema: Schema, relation: Relation, pairs: Pairs) -> Change:
+    is_item_event = schema.target and not relation.rating and relation in list_event_relations(schema)
+    is_dislike = relation in parser.get_dislike_relations(schema)
+    return Change("edges", relation.name, build_columns(pairs), relation.type if is_item_event else None, is_dislike)
 
 
 def _orient_pair(relation: Relation, source: str, target: str) -> Pair:
