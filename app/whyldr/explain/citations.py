@@ -25,8 +25,8 @@ from whyldr.scoring.scorers import FactorScorer, PriorScorer, SparseScorer
 MAX_CITATIONS = 3  # of one node among ten items, where there is a choice
 CLOSE_RANK_FACTOR = 4  # a less cited item may stand in if it ranks within this multiple of the closest, and a margin
 MAX_FACTOR_TRIALS = 2  # for each listed item, as a trial solves for the user's factors again
-# How a user has an item: not at all, as a pick, or by the target's part number `link - FIRST_PART`.
-NO_LINK, PICKED, FIRST_PART = range(3)
+# How a user has an item: not at all, as a context node, or by the target's part number `link - FIRST_PART`.
+NO_LINK, IN_CONTEXT, FIRST_PART = range(3)
 # For each listed item: the own item to cite or -1, how the user has that, and how they have the listed item itself.
 CITATION_DTYPE = np.dtype([(name, np.int32) for name in ("cited_item", "link", "own_link")])
 # Registers and operand indices. The last two are -1 unless the term goes through neighbors.
@@ -123,7 +123,7 @@ def _cite_items(
     run_instructions(program, query, 0, workspace, starts)
     for index, register in enumerate(link_registers):
         for item in indices[starts[register] : starts[register + 1]]:
-            links[item] = links[item] if links[item] >= FIRST_PART else PICKED + index
+            links[item] = links[item] if links[item] >= FIRST_PART else IN_CONTEXT + index
     for position, item, column in listed:
         row, max_rank, trial_count = similar.rows[position], similar.items.shape[1], 0
         citation = result[position]

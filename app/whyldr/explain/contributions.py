@@ -212,10 +212,10 @@ class Explainer:
                         label, row, count=max(len(others) - (label == self.user_label and self.own_row in others), 1)
                     )
                 )
-        is_picked = self.query.label == self.user_label and not nodes[0].is_you
+        starts_in_context = self.query.label == self.user_label and not nodes[0].is_you
         return {
             "metapath": parser.format_metapath(tuple(steps), schema),
-            "sentence": write_sentence(nodes, steps, schema, is_picked),
+            "sentence": write_sentence(nodes, steps, schema, starts_in_context),
             "nodes": [
                 {"label": node.label, "count": node.count} if node.count else self.describe_node(node.label, node.row)
                 for node in nodes

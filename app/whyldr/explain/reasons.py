@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whyldr.explain.citations import CITATION_DTYPE, FIRST_PART, MAX_CITATIONS, PICKED, SimilarLists, get_citer
+from whyldr.explain.citations import CITATION_DTYPE, FIRST_PART, MAX_CITATIONS, IN_CONTEXT, SimilarLists, get_citer
 from whyldr.explain.sentences import get_verb
 from whyldr.explain.shares import ShareCache
 from whyldr.graph.events import EventTable, Feedback
@@ -67,7 +67,7 @@ class ReasonWriter:
         deleted_items = graph.deleted_rows[target.end]
         citations = self._cite_items(find_similar)
         for index, context_item in self._cite_context_items(target.end).items():
-            citations[index] = context_item, PICKED, citations[index][2]
+            citations[index] = context_item, IN_CONTEXT, citations[index][2]
         for index, (own_item, link, own_link) in enumerate(citations):
             if own_link >= FIRST_PART:
                 reason = _build_reason("repeat", self._describe_repeat(self.items[index], own_link))
@@ -136,10 +136,10 @@ class ReasonWriter:
         return reasons[0] if reasons else None
 
     def _describe_without_node(self, index: int) -> Reason:
-        (blend, column), is_picked = self.columns[index], self._is_ranked_by_evidence(index)
+        (blend, column), is_personal = self.columns[index], self._is_ranked_by_evidence(index)
         if self.is_new(self.items[index]):
-            return _build_reason("new", "New, and picked for you" if is_picked else "New")
-        if is_picked:
+            return _build_reason("new", "New, and picked for you" if is_personal else "New")
+        if is_personal:
             return _build_reason("personal", "Picked for you")
         priors = [(self.fallback, self.items[index])] if self.fallback else []
         priors += [(term, column) for term in get_citer(blend, self.graph).prior_terms if self.is_personal]
@@ -189,7 +189,7 @@ def _get_prior_score(term: Term, column: int) -> float:
 
 @lru_cache(maxsize=64)
 def _get_own_verb(schema: Schema, link: int) -> str:
-    if link == PICKED:
+    if link == IN_CONTEXT:
         return "looked at"
     verb, _ = get_verb(parser.get_target(schema).parts[link - FIRST_PART], schema)
     return "chose" if verb == "interacted with" or " that " in verb else verb

@@ -41,13 +41,13 @@ def get_verb(step: Step, schema: Schema) -> tuple[str, bool]:
     return "used" if "user" in (start, end) else "has", end == "tag"
 
 
-def write_sentence(nodes: list[WalkNode], steps: list[Step], schema: Schema, is_picked: bool) -> str:
-    """With `is_picked`, a visitor picked the first node."""
-    clauses = [f"you picked {_name_node(nodes[0], schema)}"] if is_picked else []
+def write_sentence(nodes: list[WalkNode], steps: list[Step], schema: Schema, starts_in_context: bool) -> str:
+    """With `starts_in_context`, the first node is a context node of the query."""
+    clauses = [f"you picked {_name_node(nodes[0], schema)}"] if starts_in_context else []
     index = 0
     while index < len(steps):
         start = _refer_to_node(nodes[index], schema) if clauses else _name_node(nodes[index], schema)
-        end_index = next(each for each in range(index + 1, len(nodes)) if not nodes[each].count)
+        end_index = next(later for later in range(index + 1, len(nodes)) if not nodes[later].count)
         verb, is_forward = get_verb(steps[index], schema)
         end = _name_node(nodes[end_index], schema)
         if end_index == index + 1:
