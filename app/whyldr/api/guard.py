@@ -46,7 +46,7 @@ class Guard:
         self.direct_routes: dict[str, list[DirectRoute]] = {}  # by method, in the router's order
         for route in app.routes:
             if isinstance(route, APIRoute) and hasattr(route.endpoint, "is_direct"):
-                (method,) = route.methods - {"HEAD"}
+                (method,) = set(route.methods or ()) - {"HEAD"}
                 self.direct_routes.setdefault(method, []).append(DirectRoute(route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

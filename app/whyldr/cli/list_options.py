@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -24,7 +24,9 @@ def add_list_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, field in ListOptions.model_fields.items():
         flag, is_list = f"--{name.replace('_', '-')}", name in LIST_VALUED_OPTIONS
         flags = {"n": ["-n", flag], "exclude_seen": [f"{flag}/--include-seen"]}.get(name, [flag])
-        value_type = list[str] | None if is_list else str | None if name in _TEXT_OPTIONS else field.annotation | None
+        value_type = (
+            list[str] | None if is_list else str | None if name in _TEXT_OPTIONS else cast(Any, field.annotation) | None
+        )
         annotation: Any = Annotated[value_type, typer.Option(*flags, help=field.description)]
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     run_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

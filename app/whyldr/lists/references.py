@@ -6,6 +6,8 @@ A request that names something unknown is refused. A stored scenario keeps servi
 import math
 from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -78,7 +80,8 @@ def intersect_masks(*masks: np.ndarray) -> np.ndarray:
 
 def mask_values(graph: GraphOverlay, label: str, name: str, test: str, operand: Any) -> np.ndarray:
     """Where `value test operand` holds. A node with no value of the operand's type fails."""
-    compare, operand_type = OPERATORS[test], get_property_type(operand)
+    compare: Callable[[Any, Any], Any] = OPERATORS[test]
+    operand_type = get_property_type(operand)
     assert operand_type
     if operand_type == "text":
         changed_rows, typed_rows, texts = graph.get_changed_column(label, name, "text")
@@ -221,8 +224,8 @@ class Groups(dict[int, tuple[Hashable, ...]]):
             return self.setdefault(row, () if value is None else (value,))
         start = row - row % GROUP_BLOCK_SIZE
         rows = np.arange(start, min(start + GROUP_BLOCK_SIZE, self._graph.count_nodes(self._label)))
-        links = sum(self._graph.get_step_rows(step, rows) for step in self._steps)
-        self.update(zip(rows.tolist(), map(tuple, links.tolil().rows), strict=True))  # type: ignore[attr-defined]
+        links = reduce(add, (self._graph.get_step_rows(step, rows) for step in self._steps))
+        self.update(zip(rows.tolist(), map(tuple, links.tolil().rows), strict=True))
         return self[row]
 
 
