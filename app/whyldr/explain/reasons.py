@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whyldr.explain.citations import CITATION_DTYPE, FIRST_PART, MAX_CITATIONS, IN_CONTEXT, SimilarLists, get_citer
+from whyldr.explain.citations import CITATION_DTYPE, FIRST_PART, IN_CONTEXT, MAX_CITATIONS, SimilarLists, get_citer
 from whyldr.explain.sentences import get_verb
 from whyldr.explain.shares import ShareCache
 from whyldr.graph.events import EventTable, Feedback
