@@ -29,7 +29,7 @@ class Part(NamedTuple):
 def split_by_type(table: Table, edges: Edges, stored: Schema) -> list[Part]:
     """A part for each value of `relation_column`, for each of the `flags`, and for the ratings or the other rows."""
     masks = _mask_types(table, edges.relation_column) if edges.relation_column else {}
-    weights = dict.fromkeys(masks, edges.weight)
+    weights: dict[str, str | None] = dict.fromkeys(masks, edges.weight)
     for column in edges.flags:
         name, amounts = normalize_type_name(column).removeprefix("IS_"), conversion.parse_amounts(table, column)
         masks[name], weights[name] = (amounts > 0).fill_null(False), column if (amounts > 1).any() else None

@@ -79,7 +79,9 @@ class _DatasetReader:
         edge_frames, annotation_frames = defaultdict(list), defaultdict(list)
         relation_columns: dict[str, list[str]] = {}
         for index, edges in edge_tables.items():
-            frames = self._read_edges(edges, tables.pop(index, None) or self._read_edge_table(edges), parts.get(index))
+            frames = self._read_edges(
+                edges, tables.pop(index) if index in parts else self._read_edge_table(edges), parts.get(index)
+            )
             for relation, rows in frames:
                 edge_frames[relation.name].append(rows)
             for header in filter(None, [edges.relation_column, "flags" * bool(edges.flags)]):

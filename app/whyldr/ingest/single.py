@@ -118,7 +118,7 @@ class _TableReader:
         settings = {key: options.pop(key) for key in own_keys if key in options}
         options["file"] = self.path.name
         inference = self._infer_roles(validate_section(Layout, options, self.path), explicit)
-        needs = dict.fromkeys(Ratings.model_fields, ("rating",))
+        needs: dict[str, tuple[str, ...]] = dict.fromkeys(Ratings.model_fields, ("rating",))
         needs |= {} if "where" in options else {"time_format": ("time",), "decimal": ("weight", "rating", "attributes")}
         for key in (options | settings).keys() & needs:
             if not inference.roles.keys() & needs[key]:

@@ -38,8 +38,6 @@ SECONDARY_WORDS = {
 
 # In order of preference. A property's node or edge is known, so words that a column would leave ambiguous count too.
 NAME_PROPERTIES = ("name", "title", "displayname", "fullname", "label", "username")
-RATING_PROPERTIES = ROLE_WORDS["rating"]
-WEIGHT_PROPERTIES = ROLE_WORDS["weight"]
 TIME_PROPERTIES = ("time", *ROLE_WORDS["time"], "at", "since")
 
 

@@ -69,7 +69,7 @@ def classify_header(name: str) -> Header:
         [] if words[0] in ("is", "has", "n", "num", "total") else words if ending == "id" else words[-1:]
     ):
         singular = word if word in _ROLES_BY_WORD else word.removesuffix("s")
-        role = _ROLES_BY_WORD.get(singular)
+        role = _ROLES_BY_WORD.get(singular, "")
         if role and (role != "basket_id" or ending in ID_ENDINGS or word == "session"):
             return Header(role, singular, ending or "s" * (word != singular))
     return Header("", key)

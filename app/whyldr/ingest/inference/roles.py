@@ -284,7 +284,9 @@ def _find_times(columns: list[Column]) -> list[Column]:
         return best + clocks[: rank_column(best[0])[1]]
     parts = {normalize_header(column.name): column for column in columns}
     if parts.keys() >= {"year", "month", "day"}:
-        return list(takewhile(bool, map(parts.get, ("year", "month", "day", "hour", "minute", "second"))))
+        return [
+            parts[name] for name in takewhile(parts.__contains__, ("year", "month", "day", "hour", "minute", "second"))
+        ]
     dates = [column for column in columns if not column.header.role and column.numbers is None]
     dates = [column for column in dates if column.times is not None]
     return [column for column in named if column.header.is_exact][:1] or dates[: len(dates) == 1]

@@ -22,7 +22,7 @@ def read_parquet(path: Path) -> Grid:
     row_count, column_count = collect_query(path, cells.select(pl.len())).item(), len(cells.collect_schema())
     files.check_shape(path, row_count, column_count)
     list_lengths = collect_query(path, cells.select(pl.selectors.list().list.len().cast(pl.Int64).sum()))
-    files.check_expansion(path, sum(column.sum() for column in list_lengths))
+    files.check_expansion(path, sum(int(column.sum()) for column in list_lengths))
     # A dictionary page holds a long text once, however many rows repeat it. One row's text must fit the file.
     files.check_expansion(path, 0, text_bytes := sum_text_bytes(path, cells))
     files.check_bytes(path, text_bytes // max(row_count, 1), files.get_size(path))

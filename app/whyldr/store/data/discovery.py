@@ -13,7 +13,7 @@ from whyldr.events.ratings import build_default_scale, infer_bounds
 from whyldr.metapath.cypher import build_key_count_query, format_hop, has_key, quote
 from whyldr.metapath.path import Hop
 from whyldr.schema.schema import OWN_PREFIX, NodeType, Relation, Schema, check_name
-from whyldr.schema.vocabulary import NAME_PROPERTIES, RATING_PROPERTIES, TIME_PROPERTIES, WEIGHT_PROPERTIES
+from whyldr.schema.vocabulary import NAME_PROPERTIES, ROLE_WORDS, TIME_PROPERTIES
 from whyldr.store.connection.database import Database, Transaction
 
 SAMPLE_SIZE = 10_000
@@ -172,12 +172,12 @@ def _infer_relation(database: Database, relation: Relation) -> Relation:
     rows = database.scan(f"{sample} UNWIND keys(edge) AS key RETURN DISTINCT key")
     keys = sorted(row["key"] for row in rows if _is_usable(row["key"], []))
     relation = replace(relation, time=_find_property(TIME_PROPERTIES, keys) or "time")
-    if rating := _find_property(RATING_PROPERTIES, keys):
+    if rating := _find_property(ROLE_WORDS["rating"], keys):
         text = f"{sample} RETURN collect(toFloatOrNull(edge.{quote(rating)})) AS ratings"
         ratings = pl.Series(database.scan(text)[0]["ratings"], dtype=pl.Float64).drop_nans()
         if len(ratings):
             return replace(relation, weight=rating, rating=build_default_scale(*infer_bounds(ratings)))
-    return replace(relation, weight=_find_property(WEIGHT_PROPERTIES, keys) or "weight")
+    return replace(relation, weight=_find_property(ROLE_WORDS["weight"], keys) or "weight")
 
 
 def _find_property(words: Iterable[str], keys: Iterable[str]) -> str | None:
