@@ -100,6 +100,7 @@ def test_rotation_holds_across_workers(served):
     put_scenario(served, "rotated", n=5, rotation=0.5)
     wait_for_workers()
     (ignored,) = {id for _ in range(3) for id in list_ids(get_list(served, "c5", "rotated", n=1, rotation=0))}
+    wait_until(lambda: served.admin.get("/admin/scenarios/rotated/metrics").json()["list_count"] == 3)
     wait_for_workers()
     assert ignored not in list_ids(get_list(served, "c5", "rotated"))
     assert ignored in list_ids(get_list(served, "c5", "rotated", rotation=0))
