@@ -37,7 +37,7 @@ class DayEstimate(Estimate):
     day: str = Field(description="The estimate is of all data up to its end, in UTC", examples=["2027-01-31"])
 
 
-class VariantResult(Estimate, Counts, Variant):  # type: ignore[misc]
+class VariantResult(Estimate, Counts, Variant):
     clicks_per_user: float
     conversions_per_user: float
     value_per_user: float
@@ -72,4 +72,4 @@ def get_experiment(name: Segment, service: Served) -> ExperimentResult:
 @router.post("/experiments/{name}/stop")
 def stop_experiment(name: Segment, service: Served, body: Adoption | None = None) -> ExperimentResult:
     """Stores the final result. Adopting a variant that has a `model` activates that version."""
-    return ExperimentResult(**experiments.stop_experiment(service.scenarios, name, body and body.adopt))
+    return ExperimentResult(**experiments.stop_experiment(service.scenarios, name, body.adopt if body else None))

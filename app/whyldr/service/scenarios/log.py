@@ -31,8 +31,9 @@ def fold_log(database: Database, min_age: float = 0) -> None:
     now, _, segments = database.transact(
         partial(impressions.list_segments, states=[SegmentState.NEW, SegmentState.DIRTY])
     )
-    while segments and impressions.transact_log(database, partial(_run_fold_step, end_time=now - min_age)):
-        pass
+    has_work = bool(segments)
+    while has_work:
+        has_work = impressions.transact_log(database, partial(_run_fold_step, end_time=now - min_age))
 
 
 def read_tables(database: Database, *tables: str) -> dict[str, pl.DataFrame]:

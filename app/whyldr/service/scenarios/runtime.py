@@ -36,6 +36,7 @@ FLUSH_SECONDS = 0.4
 FOLD_SECONDS = 5
 EXPIRE_SECONDS = 3_600
 MAX_UPKEEP_DUTY_CYCLE = 0.2
+_USER_TEXT = pl.col("user").cast(pl.String)  # an export has integers where the graph does
 
 type Click = tuple[str, str, str, float]  # recommendation_id, user, item, time
 type BuildLists = Callable[..., pl.DataFrame]  # as `lists.frames.build_user_lists`
@@ -89,6 +90,7 @@ class ScenarioRuntime:
         with self._refresh_lock:
             if (revisions := scenarios.read_revisions(self.database)) not in (None, self._revisions):
                 self.plans, self._revisions = self.database.transact(plans.read_plans), revisions
+                self._values = ValueRecorder(self.database, self.buffer)  # a restore may have replaced the history
 
     def synchronize(self) -> None:
         """Brings the log's sums up to date with this process, and with what the others have stored."""
@@ -163,15 +165,11 @@ class ScenarioRuntime:
                 variant=pl.lit(name, pl.String),
             )
             columns = {"recommendation_id": "id"} | ({"variant": "variant"} if name else {})
-            user_text = pl.col("user").cast(pl.String)
-            frames.append(
-                frame.with_columns(
-                    **{key: user_text.replace_strict(lists["user"], lists[column]) for key, column in columns.items()}
-                )
-            )
+            added = {key: _USER_TEXT.replace_strict(lists["user"], lists[column]) for key, column in columns.items()}
+            frames.append(frame.with_columns(**added))
             logs.append(lists.with_columns(user=pl.Series(list(map(logged_ids.get, group)), dtype=pl.String)))
         frame = pl.concat(frames, how="diagonal_relaxed")
-        order = pl.col("user").cast(pl.String).replace_strict(list(logged_ids), range(len(logged_ids)))
+        order = _USER_TEXT.replace_strict(list(logged_ids), range(len(logged_ids)))
         yield frame.sort(order, maintain_order=True) if frames[1:] else frame
         self.buffer.flush({"lists": pl.concat(logs)})
 
@@ -222,7 +220,7 @@ class ScenarioRuntime:
         return recommender, ListRequest(ListKind.TRENDING, options, request.user, items, role=request.role)
 
     def _get_exposures(self, scenario: str, user: str, now: float, is_first_page: bool) -> Mapping[str, float]:
-        if not (self._is_running or self._follower.is_loaded):
+        if not (self._is_running or self._follower.is_loaded):  # a command reads the log only if it needs it
             self._follower.refresh()
         return self._follower.index.get_exposures(scenario, user, now, is_first_page)
 
@@ -267,7 +265,7 @@ def _get_option(request: ListRequest, variant: VariantPlan, name: str) -> int:
 
 def _describe_lists(frame: pl.DataFrame, users: list[str], offset: int) -> pl.DataFrame:
     """A row for each of the `users`, also one whose list is empty."""
-    pages = frame.group_by(pl.col("user").cast(pl.String)).agg(pl.col("item").cast(pl.String))
+    pages = frame.group_by(_USER_TEXT).agg(pl.col("item").cast(pl.String))
     lists = pl.DataFrame({"user": users}, {"user": pl.String}).join(pages, "user", "left", maintain_order="left")
     rows = []
     for items in lists["item"].fill_null([]).to_list():
