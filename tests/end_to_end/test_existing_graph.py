@@ -54,7 +54,7 @@ def load(shop, *replacements):
     return shop.run_json("load", file)
 
 
-def theirs(shop):
+def read_foreign_elements(shop):
     """All that is not whyldr's: nodes, edges and indexes."""
     queries = [
         "MATCH (n) WHERE NOT labels(n)[0] STARTS WITH 'Whyldr' RETURN elementId(n) AS id, labels(n), n ORDER BY id",
@@ -68,7 +68,7 @@ def write(shop, edit, *arguments):
     return commit_edit(shop.database, partial(edit, *arguments)).applied
 
 
-def edge(source, target, kind=Edge, **values):
+def build_edges(source, target, kind=Edge, **values):
     return [kind.model_validate({"relation": "BOUGHT", "from": source, "to": target, **values})]
 
 
@@ -89,7 +89,7 @@ def test_the_draft_finds_keys_names_and_the_target(shop):
 
 
 def test_from_draft_to_lists_to_reset_their_graph_is_untouched(shop):
-    before = theirs(shop)
+    before = read_foreign_elements(shop)
     load(shop)
     shop.run("train")
     first = shop.run_json("recommend", "2", "--explain")["items"][0]
@@ -98,15 +98,15 @@ def test_from_draft_to_lists_to_reset_their_graph_is_untouched(shop):
     assert any(reason["paths"] for reason in first["why"])
     assert shop.database.query(cypher.build_walks_query([(parser.parse_metapath("UR", schema), ["2", "tea"])], schema))
     assert shop.run_json("recommend", "02")["source"] == "trending"
-    assert theirs(shop) == before
+    assert read_foreign_elements(shop) == before
 
     shop.database.query("MATCH (c:Customer {customerId: 2}), (p:Product {sku: 'pot'}) CREATE (c)-[:BOUGHT]->(p)")
     shop.run("train")
     assert [item["id"] for item in shop.run_json("recommend", "2")["items"]] == ["cup"]
 
-    before = theirs(shop)
+    before = read_foreign_elements(shop)
     shop.run("db", "reset", "--yes")
-    assert theirs(shop) == before
+    assert read_foreign_elements(shop) == before
     assert shop.database.query("MATCH (n) WHERE labels(n)[0] STARTS WITH 'Whyldr' RETURN n") == []
 
 
@@ -142,43 +142,43 @@ def test_projections_agree_with_the_whole_path_query_and_can_be_drawn(shop):
 
 def test_writes_and_tables_are_refused_until_the_file_allows_them(shop):
     load(shop)
-    before = theirs(shop)
+    before = read_foreign_elements(shop)
     with pytest.raises(ConflictError, match="writes = true"):
         write(shop, edits.delete_node, "Customer", "1")
     with pytest.raises(ConflictError, match="writes = true"):
         shop.load("user,item\n1,cup\n")
-    assert theirs(shop) == before
+    assert read_foreign_elements(shop) == before
 
 
 def test_writes_use_their_keys(shop):
     assert any("CREATE INDEX" in note for note in load(shop, ("writes = false", "writes = true"))["notes"])
-    indexes = theirs(shop)[2]
-    assert write(shop, edits.put_edges, edge("10", "tea", weight=4) + edge("99", "tea"))
-    assert not write(shop, edits.put_edges, edge("10", "tea", weight=4) + edge("1", "tea"))
+    indexes = read_foreign_elements(shop)[2]
+    assert write(shop, edits.put_edges, build_edges("10", "tea", weight=4) + build_edges("99", "tea"))
+    assert not write(shop, edits.put_edges, build_edges("10", "tea", weight=4) + build_edges("1", "tea"))
     assert write(shop, edits.put_node, "Customer", "99", Node(name="Flo"))
-    assert write(shop, edits.delete_edges, edge("1", "tea", Pair))
+    assert write(shop, edits.delete_edges, build_edges("1", "tea", Pair))
     assert write(shop, edits.delete_node, "Customer", "2")
     shop.load("user,item,title\n99,mug,Mug\n")
     rows = shop.database.query(
         "MATCH (c:Customer)-[e]->(p:Product) WHERE c.fullName IS NOT NULL AND p.title IN ['Tea', 'Mug'] "
         "RETURN c.customerId, c.fullName, e.quantity, p.sku ORDER BY c.customerId, p.sku"
     )
-    found = [tuple(row.values()) for row in rows]
-    assert found == [(10, "Cy", 4, "tea"), (99, "Flo", None, "mug"), (99, "Flo", None, "tea")]
-    assert theirs(shop)[2] == indexes
+    actual = [tuple(row.values()) for row in rows]
+    assert actual == [(10, "Cy", 4, "tea"), (99, "Flo", None, "mug"), (99, "Flo", None, "tea")]
+    assert read_foreign_elements(shop)[2] == indexes
 
-    before = theirs(shop)
+    before = read_foreign_elements(shop)
     with pytest.raises(ConflictError, match="Several Customer nodes have the customerId 7"):
-        write(shop, edits.put_edges, edge("7", "pot"))
+        write(shop, edits.put_edges, build_edges("7", "pot"))
     with pytest.raises(InvalidError, match="whole number"):
-        write(shop, edits.put_edges, edge("01", "pot"))
+        write(shop, edits.put_edges, build_edges("01", "pot"))
     with pytest.raises(InvalidError, match=r"line 3.*whole number"):
         shop.load("user,item\n1,cup\n007,cup\n")
     with pytest.raises(ConflictError, match="Review"):
         write(shop, edits.put_annotations, [TaggedPost(user="1", resource="cup", tags=["Hot"])], str)
     with pytest.raises(ConflictError, match="Review"):
         shop.load("user,item,tag\n1,cup,Hot\n")
-    assert theirs(shop) == before
+    assert read_foreign_elements(shop) == before
     assert not metadata.read_state(shop.database).loading
 
 
@@ -186,8 +186,10 @@ def test_a_wrong_description_is_refused_or_noted(shop):
     with pytest.raises(InvalidError, match="No Product has its own text in 'code'"):
         load(shop, ('"sku"', '"code"'))
     assert metadata.read_state(shop.database).schema is None
-    found = load(shop, ('key = "code", name', 'key = "sku", name'), ('"MAKES"', '"MADE"'))
-    assert "Brand-[MADE]->Product: the graph has no such edges. Check the spelling and the direction." in found["notes"]
+    actual = load(shop, ('key = "code", name', 'key = "sku", name'), ('"MAKES"', '"MADE"'))
+    assert (
+        "Brand-[MADE]->Product: the graph has no such edges. Check the spelling and the direction." in actual["notes"]
+    )
     with pytest.raises(InvalidError, match=r"key = 'sku'.*db reset"):
         load(shop, ('key = "sku"', 'key = "title"'))
 
@@ -195,10 +197,10 @@ def test_a_wrong_description_is_refused_or_noted(shop):
 def test_the_manuals_example_loads(shop):
     example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/existing-graph.md").read_text(), re.DOTALL)[1]
     (shop.home / "dataset.toml").write_text(example)
-    dry = shop.run_json("load", shop.home, "--dry-run")
+    dry_run_result = shop.run_json("load", shop.home, "--dry-run")
     assert metadata.read_state(shop.database).schema is None
-    assert load(shop) == dry
-    assert dry["edges"]["Customer-[BOUGHT]->Product"] == 12
+    assert load(shop) == dry_run_result
+    assert dry_run_result["edges"]["Customer-[BOUGHT]->Product"] == 12
 
 
 def test_a_routing_address_and_a_wrong_password(shop):

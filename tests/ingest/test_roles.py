@@ -106,9 +106,9 @@ def test_parquet_ids_stay_exact(tmp_path):
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv"])
 def test_rounded_ids_are_refused_and_text_ids_kept(tmp_path, suffix):
     path, long_ids = tmp_path / f"t.{suffix}", [1490000000000000011, 1490000000000000012]
-    save_table(path, [["user", "item"], *([float(each), "a"] for each in long_ids)])
+    save_table(path, [["user", "item"], *([float(user_id), "a"] for user_id in long_ids)])
     assert "saved as a rounded number" in str(read_error(path))
-    save_table(path, [["user", "item"], *([str(each), "a"] for each in long_ids)])
+    save_table(path, [["user", "item"], *([str(user_id), "a"] for user_id in long_ids)])
     assert [int(row[0]) for row in get_rows(read_input(path))["INTERACTED"]] == long_ids
 
 
@@ -179,7 +179,7 @@ CONDITION_TABLE = "user,item,shelf,date\nann,a,x,28/03/2024\nann,b,y,29/03/2024\
     ],
 )
 def test_all_conditions_hold(write_table, conditions, expected):
-    settings = parse_settings(f"where={each}" for each in conditions)
+    settings = parse_settings(f"where={condition}" for condition in conditions)
     rows = get_rows(read_input(write_table(CONDITION_TABLE), **settings))["INTERACTED"]
     assert "".join(row[1] for row in rows) == expected
 

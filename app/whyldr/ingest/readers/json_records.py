@@ -131,11 +131,11 @@ class _Flattener:
                 children += self._flatten_object(value, f"{name}.", row)
             elif isinstance(value, list):
                 objects, scalars = [], []
-                for each in _flatten_list(value):
-                    if isinstance(each, dict):
-                        objects += self.expand_record(each, f"{name}.")
+                for element in _flatten_list(value):
+                    if isinstance(element, dict):
+                        objects += self.expand_record(element, f"{name}.")
                     else:
-                        scalars.append(json.dumps(each) if isinstance(each, bool) else each or "")
+                        scalars.append(json.dumps(element) if isinstance(element, bool) else element or "")
                 children += objects
                 if not objects:
                     self.list_keys.add(name)
