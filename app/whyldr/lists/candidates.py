@@ -28,7 +28,7 @@ class BlendSource:
     query: Query
     exclude_seen: bool | None
     logit_scale: float | None = None  # a score times this is a log-likelihood; None where scores are never negative
-    is_partial: bool = False  # the list ends where the scores reach 0
+    min_score: float | None = None  # the list ends where the scores reach it
     lists: Lists | None = None  # from the first ranking, which tells where the scores came from
     offsets: np.ndarray | None = None  # those in `lists`
 
@@ -41,8 +41,9 @@ class BlendSource:
             self.logit_scale = None
         if self.lists is None:
             self.lists, self.offsets = lists, offsets
-        if len(rows) and (rows[-1] < 0 or (self.is_partial and scores[-1] <= 0)):
-            is_listed = (rows >= 0) & (scores > 0) if self.is_partial else rows >= 0
+        min_score = -math.inf if self.min_score is None else self.min_score
+        if len(rows) and (rows[-1] < 0 or scores[-1] <= min_score):
+            is_listed = (rows >= 0) & (scores > min_score)
             return rows[is_listed], scores[is_listed]
         return rows, scores
 
@@ -56,7 +57,7 @@ class VectorSource:
     anchors: Sequence[int]  # the nodes that the list is about
     anchor_scores: csr_array | None = None  # anchors × nodes, if there can be several; it sums to `scores`
     logit_scale = None
-    is_partial = True
+    min_score = 0
 
     def rank_rows(
         self, count: int, mask: np.ndarray | None, offsets: np.ndarray | None = None
@@ -106,7 +107,8 @@ class Candidates:
         """All of `within` that may be listed, best first, with 0 for those that the source has no score for."""
         rows = np.flatnonzero(within if self.mask is None else intersect_masks(self.mask, within)).tolist()
         scores = dict(self.rank_entries(len(rows), within)) if rows else {}
-        return [*scores.items(), *((row, 0.0) for row in rows if self.source.is_partial and row not in scores)]
+        unscored_rows = () if self.source.min_score is None else (row for row in rows if row not in scores)
+        return [*scores.items(), *((row, 0.0) for row in unscored_rows)]
 
     def split_score(self, row: int, score: float) -> tuple[float, dict[str, float]]:
         """The score before its adjustment, and what each option added."""

@@ -23,6 +23,7 @@ from whyldr.scoring.program import evaluate_query
 from whyldr.tasks import ITEMS, REPEAT, SIMILAR, TAGS, USERS
 
 type Retrieved = tuple[BlendSource | VectorSource, list[int]]  # with the rows to leave out
+MIN_REPEAT_PROBABILITY = 0.001  # where nothing repeats, the model scales its scores to below this, and not to 0
 _REQUIREMENTS = {
     TAGS: "Recommending tags needs annotations with tags, and this schema has none.",
     REPEAT: "Predicting repeats needs events with times, and this model was trained on none. Load a `time` column.",
@@ -80,7 +81,7 @@ def _retrieve_trending(context: ListContext) -> Retrieved:
 def _retrieve_repeats(context: ListContext) -> Retrieved:
     query = _build_query(context, context.catalog.user_label, _find_user_row(context))
     excluded_rows = _list_seen_items(context, False) if context.options.lists_unscored_items else []
-    return _build_source(context, REPEAT, query, is_partial=True), excluded_rows
+    return _build_source(context, REPEAT, query, min_score=MIN_REPEAT_PROBABILITY), excluded_rows
 
 
 def _retrieve_tags(context: ListContext) -> Retrieved:
@@ -98,7 +99,7 @@ def _retrieve_users(context: ListContext) -> Retrieved:
 
 def _retrieve_similar(context: ListContext) -> Retrieved:
     row = context.catalog.require_row(context.label, context.request.items[0])
-    source = _build_source(context, SIMILAR, _build_query(context, context.label, row), is_partial=True)
+    source = _build_source(context, SIMILAR, _build_query(context, context.label, row), min_score=0)
     # The blend leaves out its own row, and a list with no mask is quicker.
     needs_mask = row >= source.ranker.blend.width or context.options.lists_unscored_items
     return source, [row] * needs_mask + _list_seen_items(context)
@@ -139,9 +140,9 @@ def _retrieve_audience(context: ListContext) -> Retrieved:
 
 
 def _build_source(
-    context: ListContext, task: str, query: Query, logit_scale: float | None = None, is_partial: bool = False
+    context: ListContext, task: str, query: Query, logit_scale: float | None = None, min_score: float | None = None
 ) -> BlendSource:
-    return BlendSource(task, context.rankers[task], query, context.options.exclude_seen, logit_scale, is_partial)
+    return BlendSource(task, context.rankers[task], query, context.options.exclude_seen, logit_scale, min_score)
 
 
 def _build_query(context: ListContext, label: str, row: int, nodes: dict[str, list[int]] | None = None) -> Query:
