@@ -36,8 +36,8 @@ def add_browser_links(answer: Answer, database: Database, schema: Schema) -> Ans
             steps = parser.parse_metapath(path["metapath"], schema, limited=False)
             id_pairs = pairwise(cast(NamedNode, node)["id"] for node in path["nodes"])
             branches += [_build_step_query(step, ids, schema) for step, ids in zip(steps, id_pairs, strict=True)]
-        if branches:
-            item["browser"] = database.link("\nUNION\n".join(dict.fromkeys(branches)))
+        if branches and (url := database.link("\nUNION\n".join(dict.fromkeys(branches)))):
+            item["browser"] = url
     return answer
 
 
