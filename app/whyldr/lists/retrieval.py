@@ -23,7 +23,7 @@ from whyldr.scoring.program import evaluate_query
 from whyldr.tasks import ITEMS, REPEAT, SIMILAR, TAGS, USERS
 
 type Retrieved = tuple[BlendSource | VectorSource, list[int]]  # with the rows to leave out
-MIN_REPEAT_PROBABILITY = 0.001  # where nothing repeats, the model scales its scores to below this, and not to 0
+MIN_REPEAT_PROBABILITY = 0.002  # where nothing repeats, the model scales its scores to below this, and not to 0
 _REQUIREMENTS = {
     TAGS: "Recommending tags needs annotations with tags, and this schema has none.",
     REPEAT: "Predicting repeats needs events with times, and this model was trained on none. Load a `time` column.",
