@@ -82,7 +82,8 @@ class ReasonWriter:
             reasons.append(reason)
         return reasons
 
-    def _cite_items(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[tuple[int, int, int]]:
+    def _cite_items(self, find_similar: Callable[[np.ndarray], SimilarLists] | None) -> list[Any]:
+        """For each item, the fields of CITATION_DTYPE."""
         items, result = np.array(self.items, np.int32), np.full(len(self.items), -1, CITATION_DTYPE)
         if self.query.rows.item() != VISITOR_ROW:
             similar = find_similar(items) if find_similar else SimilarLists(*_NO_LISTS, np.zeros_like(items))
@@ -99,7 +100,7 @@ class ReasonWriter:
         other_nodes = {name: nodes for name, nodes in query.context_nodes.items() if name != label}
         if len(context_items) == 1 and not other_nodes and query.rows.item() == VISITOR_ROW:
             return dict.fromkeys(indices, context_items[0])
-        context_items, cited = context_items[:MAX_CITED_CONTEXT_ITEMS], {}
+        context_items, cited = context_items[:MAX_CITED_CONTEXT_ITEMS], dict[int, int]()
         # The first source is the user's history with the other nodes, and each further one is an item alone.
         visitor = np.array([VISITOR_ROW], np.int32)
         sources = [Query(query.graph, query.label, query.rows, other_nodes)]

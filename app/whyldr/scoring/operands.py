@@ -13,13 +13,13 @@ from whyldr.linalg.kernels import CsrArrays
 from whyldr.scoring.layout import INSTRUCTION_DTYPE, ProgramArrays
 
 _SPARSE_TYPE, _DENSE_TYPE = types.Tuple((float32[::1], int32[::1], int32[::1])), float32[:, ::1]
-_FIELD_TYPES = ProgramArrays(
-    sparse_operands=types.ListType(_SPARSE_TYPE),
-    dense_operands=types.ListType(_DENSE_TYPE),
-    instructions=from_dtype(INSTRUCTION_DTYPE)[::1],
-    route_masks=boolean[:, ::1],
-)
-_PROGRAM_TYPE = types.NamedTuple(tuple(_FIELD_TYPES), ProgramArrays)
+_FIELD_TYPES = {
+    "sparse_operands": types.ListType(_SPARSE_TYPE),
+    "dense_operands": types.ListType(_DENSE_TYPE),
+    "instructions": from_dtype(INSTRUCTION_DTYPE)[::1],
+    "route_masks": boolean[:, ::1],
+}
+_PROGRAM_TYPE = types.NamedTuple([_FIELD_TYPES[name] for name in ProgramArrays._fields], ProgramArrays)
 
 # numba would otherwise infer the type of a tuple with typed lists in Python, on every call.
 typeof_impl.register(ProgramArrays)(lambda _value, _context: _PROGRAM_TYPE)
