@@ -12,7 +12,7 @@ from whyldr.errors import InvalidError
 from whyldr.events.pairs import NO_TIME
 from whyldr.events.targets import resolve_event_type
 from whyldr.events.times import parse_time
-from whyldr.graph.changes import Action, Change
+from whyldr.graph.changes import Action, Change, Columns
 from whyldr.metapath import parser
 from whyldr.schema.event_types import EventType, get_event_meaning
 from whyldr.schema.schema import AnnotationKind, NodeType, Relation, Schema, build_annotation_id, check_name
@@ -185,7 +185,7 @@ def put_nodes(nodes: Sequence[BatchNode], schema: Schema) -> list[Change]:
 
 def put_node(label: str, id: str, node: Node, schema: Schema) -> list[Change]:
     node_type = schema.get_plain_type(label)
-    columns = {"id": [node_type.clean_id(id)], "properties": [_parse_properties(node, node_type)]}
+    columns: Columns = {"id": [node_type.clean_id(id)], "properties": [_parse_properties(node, node_type)]}
     return [Change("nodes", label, columns)]
 
 

@@ -11,7 +11,7 @@ from whyldr.graph.changes import Change
 from whyldr.metapath import parser
 from whyldr.schema.schema import NodeType
 from whyldr.service.scenarios import log
-from whyldr.service.users.erasure_copy import copy_erasures, has_missing_erasures, read_erasure_copy
+from whyldr.service.users.erasure_copy import copy_erasures, read_erasure_copy
 from whyldr.settings import Settings
 from whyldr.store.connection.database import Database, Transaction
 from whyldr.store.data import nodes, tables, writes
@@ -96,8 +96,6 @@ def export_user(database: Database, id: str) -> dict[str, Any]:
 
 def reapply_erasures(database: Database, settings: Settings) -> None:
     """Repeats the erasures that only the home's copy has, as after a restore."""
-    if not has_missing_erasures(database, settings):
-        return
     metadata.create_store(database)
     record = database.read(erasures.read_record).merge(read_erasure_copy(settings))
     schema = metadata.read_state(database).schema

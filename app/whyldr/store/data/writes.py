@@ -34,7 +34,7 @@ def apply_changes(
     transaction: Transaction, state: metadata.State, changes: Sequence[Change], *, is_load: bool
 ) -> Commit:
     """Writes the changes in order, with one log entry."""
-    writer = create_writer(transaction, state, is_load)
+    writer = _create_writer(transaction, state, is_load)
     accepted = _resolve_users(transaction, state, changes, is_load)
     applied: list[Change] = []
     are_changed = [False] * len(changes)
@@ -59,7 +59,7 @@ def apply_changes(
 
 def move_user(transaction: Transaction, state: metadata.State, label: str, old_id: str, new_id: str) -> Commit:
     """Adds one user's events and posts to another's, and deletes the first."""
-    writer = create_writer(transaction, state, is_load=False)
+    writer = _create_writer(transaction, state, is_load=False)
     schema = writer.schema
     copies = [
         edge_writes.copy_edges(writer, relation, label, old_id, new_id)
@@ -75,7 +75,7 @@ def move_user(transaction: Transaction, state: metadata.State, label: str, old_i
     return Commit(_record_changes(writer, state, applied, ()), applied)
 
 
-def create_writer(transaction: Transaction, state: metadata.State, is_load: bool) -> Writer:
+def _create_writer(transaction: Transaction, state: metadata.State, is_load: bool) -> Writer:
     (schema := state.require_schema()).require_writable()
     return Writer(transaction, schema, is_load)
 
