@@ -299,7 +299,7 @@ def test_trending_item_does_not_blame_the_history(page):
 
 def test_repeat_list_is_empty_where_nothing_repeats(page):
     page.goto("/#/explore?id=u0&list=repeat")
-    expect(get_region(page, "Repeat")).to_contain_text("No item of this user has even a 0.1% chance")
+    expect(get_region(page, "Repeat")).to_contain_text("not likely to take any item again")
 
 
 def test_chosen_items_panel_is_in_viewport_on_a_tablet(page):

@@ -36,17 +36,9 @@ export function getSourceNote(kind, { source = "personal" }) {
   return `${capital(source)} items, as ${cause}`;
 }
 
-/** A repeat list's scores are probabilities. Where nothing repeats, all of them are below this one. */
-const MIN_REPEAT_PROBABILITY = 0.001;
-
-export const omitUnlikelyRepeats = (kind, answer) =>
-  kind === "repeat"
-    ? { ...answer, items: answer.items.filter((item) => item.placement || item.score >= MIN_REPEAT_PROBABILITY) }
-    : answer;
-
 export const getEmptyNote = (kind) =>
   ({
-    repeat: "No item of this user has even a 0.1% chance of being taken again.",
+    repeat: "This user is not likely to take any item again.",
     similar: "Nothing links this one to others.",
     complementary: "No other item is taken with this one more often than by chance.",
   })[kind] ?? "There is nothing to list. Try another, or load more data.";

@@ -1,7 +1,7 @@
 // Explore: a node or a visitor, their list, and why each item is in it.
 import { request, url } from "../api.js";
 import { formatChoices } from "../format.js";
-import { getEmptyNote, getListPath, getListTitle, getListTitles, getSourceNote, omitUnlikelyRepeats } from "../lists.js";
+import { getEmptyNote, getListPath, getListTitle, getListTitles, getSourceNote } from "../lists.js";
 import { nodeHref } from "../parts/names.js";
 import { NodePick } from "../parts/picks.js";
 import { Profile } from "../parts/profile.js";
@@ -30,7 +30,7 @@ export function Explore({ params }) {
         if (error.status !== 422) throw error;
         return { items: [], refusal: error.message }; // the data cannot give this list, but the other tabs still apply
       });
-      return { ...omitUnlikelyRepeats(kind, answer), node, kind };
+      return { ...answer, node, kind };
     },
     [label, params.get("id"), params.get("list")],
   );

@@ -1,7 +1,7 @@
 // Playground: set a list's options, watch it change, and copy the request or save the options as a scenario.
 import { request, url, useLoad } from "../api.js";
 import { formatChoices } from "../format.js";
-import { getEmptyNote, getListPath, getListTitle, getListTitles, getSourceNote, omitUnlikelyRepeats } from "../lists.js";
+import { getEmptyNote, getListPath, getListTitle, getListTitles, getSourceNote } from "../lists.js";
 import { areOptionsEqual, INAPPLICABLE_OPTIONS, omitOptions, OPTION_NAMES, parseOptions, toParams, toQuery } from "../options.js";
 import { Controls, createEditor, WithProperties } from "../parts/controls.js";
 import { Letter, nodeHref } from "../parts/names.js";
@@ -91,7 +91,7 @@ function ListPreview({ kind, path, options, baseline, scenario, children }) {
   const fields = Object.keys(properties).filter((name) => rules.some((rule) => rule.includes(name)));
   const shownOptions = { ...options, fields, reason: true, explain: Boolean(options.boost || options.boost_by) };
   const list = useList(
-    async (signal) => ({ ...omitUnlikelyRepeats(kind, await requestList(shownOptions, signal)), kind }),
+    async (signal) => ({ ...(await requestList(shownOptions, signal)), kind }),
     [path, shownOptions],
     DEBOUNCE_MS,
   );
