@@ -28,6 +28,7 @@ MAX_DELETED_SHARE = 0.2  # of a table, without confirmation
 DELETED_NODES_PER_BATCH = 500  # each takes its edges along
 POST = ["user", "resource"]
 type Operation = Literal["added", "changed", "deleted"]
+WRITE_OPERATIONS: tuple[Operation, ...] = ("added", "changed")
 type BatchFactory = Callable[[], Iterator[Change]]  # changes take several times the memory of their frame
 
 
@@ -198,7 +199,7 @@ class _Planner:
         complete = pl.concat([EVENT_SCHEMA.to_frame(), events], how="diagonal_relaxed")
         weight = pl.col("weight") if relation.rating else pl.col("weight").fill_null(1)
         added, changed, deleted = _compare_tables(complete.with_columns(weight), stored.with_columns(weight), PAIR)
-        for operation, pairs in dict[Operation, pl.DataFrame](added=added, changed=changed).items():
+        for operation, pairs in zip(WRITE_OPERATIONS, (added, changed), strict=True):
             part = Contents(self.schema, edges=[(relation, events.join(pairs, PAIR, "semi"))])
             self._add_step(name, operation, partial(batches.list_batches, part))
         self._add_step(name, "deleted", partial(_list_pair_batches, name, deleted))
@@ -226,7 +227,7 @@ class _Planner:
             posts = posts.with_columns(pl.col("tags").list.filter(~pl.element().is_in(deleted_tags)))
         complete, tags = pl.concat([stored.clear(), posts], how="diagonal_relaxed"), pl.col("tags").list.sort()
         added, changed, deleted = _compare_tables(complete.with_columns(tags), stored.with_columns(tags), POST)
-        for operation, keys in dict[Operation, pl.DataFrame](added=added, changed=changed).items():
+        for operation, keys in zip(WRITE_OPERATIONS, (added, changed), strict=True):
             part = Contents(self.schema, annotations=[(kind, posts.join(keys, POST, "semi"))])
             self._add_step(label, operation, partial(batches.list_batches, part))
         ids = [build_annotation_id(*row) for row in deleted.iter_rows()]

@@ -14,7 +14,9 @@ from whyldr.store.data import relationships
 from whyldr.store.data.nodes import convert_to_native
 
 CHUNK_NODE_COUNT = 5_000
-POST_SCHEMA = pl.Schema({"user": pl.String, "resource": pl.String, "tags": pl.List(pl.String), "time": pl.Float64})
+POST_SCHEMA = pl.Schema(
+    {"user": pl.String(), "resource": pl.String(), "tags": pl.List(pl.String), "time": pl.Float64()}
+)
 
 
 def read_ids(transaction: Transaction, node: NodeType) -> list[str]:
