@@ -17,8 +17,9 @@ install: | $(UV)
 	$(UV) tool install --reinstall-package whyldr --compile-bytecode --python $(PYTHON_VERSION) --constraints constraints.txt .
 	"$$($(UV) tool dir)/whyldr/bin/python" $(COMPILE_KERNELS)
 
-# The kernels are compiled first, or each worker would compile them.
+# The source and the kernels are compiled first, or each process that a test starts might compile them.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q app
 	$(BIN)/python $(COMPILE_KERNELS)
 	$(BIN)/pytest --numprocesses 2 $(SELECTION) $(ARGS)
 

@@ -218,7 +218,8 @@ def test_reason_cites_only_the_users_own_positive_evidence(shop, server):
 @pytest.mark.parametrize("path", ITEM_LISTS)
 def test_filters_keep_the_order_and_scores(server, path):
     fields = ["price", "released", "brand"]
-    items = get_answer(server, path, n=1000, fields=fields)["items"]
+    pins = ["sport-9", "new-hit"] if path.startswith("/similar") else []  # that list ends before them
+    items = get_answer(server, path, n=1000, fields=fields, pin=pins)["items"]
     by_id = {item["id"]: item["properties"] for item in items}
     assert by_id["sport-9"]["released"].startswith("2009-06-01") and by_id["new-hit"] == dict.fromkeys(fields)
     products = {id for id in by_id if not id.endswith("hit")}
@@ -231,7 +232,7 @@ def test_filters_keep_the_order_and_scores(server, path):
         ({"linked_any": departments}, linked_ids),
         ({"not_linked": departments}, by_id.keys() - linked_ids),
     ]:
-        answer = get_answer(server, path, n=1000, fields=fields, **options)
+        answer = get_answer(server, path, n=1000, fields=fields, pin=pins, **options)
         assert (
             expected_ids
             and [item for item in items if item["id"] in expected_ids] == (approximate_scores(answer)["items"])
