@@ -15,7 +15,6 @@ MAX_FAILURES_PER_WEIGHT = 10  # trials with no gain, before the F-measure counts
 STEP_DEVIATION = 0.25
 PENALTY = 0.03
 VARIANCE_FLOOR = 0.2  # of the mean, so that a term that few lists have cannot get a large weight
-NEGATIVE_GAIN_FACTOR = 3  # a negative weight is harder to explain, and must gain this much more
 PRIOR_LIST_COUNT = 5  # so that a few lists cannot make a large weight
 CHUNK_LIST_COUNT = 256
 MAX_NEWTON_STEPS = 40
@@ -103,17 +102,20 @@ def fit_probabilities(examples: Examples) -> np.ndarray:
     return nnls(features, (examples.labels[is_candidate] > 0).astype(np.float64))[0]
 
 
-def select_terms(fit: SoftmaxFit, signs: np.ndarray, min_gains: np.ndarray) -> tuple[list[int], np.ndarray]:
+def select_terms(
+    fit: SoftmaxFit, signs: np.ndarray, min_gains: np.ndarray, negative_factor: float = 1
+) -> tuple[list[int], np.ndarray]:
     """Drops terms in turn while one gains less than its minimum. Returns those left, and each one's gain in the loss.
 
-    The loss is nearly quadratic, so a drop needs no new pass over the examples.
+    A negative weight must gain `negative_factor` times that. The loss is nearly quadratic, so a drop needs no
+    new pass over the examples.
     """
     linear, gains, kept = fit.hessian @ fit.weights, np.zeros(len(signs)), np.flatnonzero(fit.weights).tolist()
     while kept:
         covariance = np.linalg.inv(fit.hessian[np.ix_(kept, kept)])
         weights = covariance @ linear[kept]
         gains[kept] = np.where(weights * signs[kept] < 0, 0, weights) ** 2 / (2 * covariance.diagonal())
-        required = min_gains[kept] * np.where(weights < 0, NEGATIVE_GAIN_FACTOR, 1)
+        required = min_gains[kept] * np.where(weights < 0, negative_factor, 1)
         margins = np.divide(gains[kept], required, out=np.full(len(kept), np.inf), where=required > 0)
         worst = kept[margins.argmin()]
         if margins.min() >= 1 or len(kept) == 1:

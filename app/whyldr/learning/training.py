@@ -42,8 +42,9 @@ NEW_ITEM_SCALE = 3  # times the typical best score, from which on a new item's t
 NEW_ITEM_RANK = 30  # where a typical user's best new item ranks among the others
 MIN_GAIN = 0.0005  # in the loss, for a component to stay
 MIN_SUMMED_GAIN = 0.0001  # a summed term adds nothing to a list's time
-GAIN_PER_ENTRY = 4e-8  # for each matrix entry that a component reads for one list
+GAIN_PER_ENTRY = 2e-8  # for each matrix entry that a component reads for one list
 CHANCE_GAIN = 2.0  # times the noise; a useless component gains about a quarter of that
+NEGATIVE_GAIN_FACTOR = 3  # a negative weight is harder to explain, and must gain this much more
 MIN_DISLIKE_WEIGHT = 0.15  # as a share of the positive weights, whatever the data says
 REMOVED = "removed by an admin"
 
@@ -216,13 +217,16 @@ class TaskTraining:
             return None
         signs = self._get_signs(components, len(examples.labels))
         is_fixed = np.array([component in added for component in components]) | (signs < 0)
-        min_gains = np.maximum(self._list_min_gains(rounds[0], components), CHANCE_GAIN * examples.estimate_noise())
+        # A large random split is distributed like the lists to come, so its small gains hold. A cut by time is not.
+        is_representative = self.task.is_primary and rounds[0].kind == "random" and (signs == 0).any()
+        chance_gain, negative_factor = (1, 1) if is_representative else (CHANCE_GAIN, NEGATIVE_GAIN_FACTOR)
+        min_gains = np.maximum(self._list_min_gains(rounds[0], components), chance_gain * examples.estimate_noise())
         min_gains[is_fixed] = 0
         # Most terms end up with the root curve, and would be misjudged without it.
         fit = learners.fit_softmax(
             examples.apply_powers(np.full(len(signs), 1 if self.task.reads_visit else 0.5)), signs
         )
-        indices, gains = learners.select_terms(fit, signs, min_gains)
+        indices, gains = learners.select_terms(fit, signs, min_gains, negative_factor)
         if not (signs[indices] >= 0).any():
             return None
         for index, component in enumerate(components):
