@@ -80,7 +80,7 @@ def compute_walks(graph: Graph, path: Metapath, is_recent: bool) -> csr_array:
 def compute_cosines(graph: Graph, step: Step) -> np.ndarray:
     """For each pair, of the two items' profiles over `step`."""
     profiles = _get_profiles(graph, step)
-    return _multiply_pairs(sparse.get_arrays(profiles), sparse.get_arrays(get_item_pairs(graph)), profiles.shape[1])
+    return _multiply_pairs(graph, profiles, profiles)
 
 
 def compute_factor_cosines(graph: Graph, step: Step, rank: int) -> np.ndarray:
@@ -93,13 +93,13 @@ def compute_factor_cosines(graph: Graph, step: Step, rank: int) -> np.ndarray:
         factors = scales * (links @ (scales * np.linalg.qr(factors)[0]))
     factors = (factors - factors.mean(axis=0)) * (scales > 0)
     factors *= sparse.invert_values(np.linalg.norm(factors, axis=1, keepdims=True))
-    rows = sparse.get_arrays(csr_array(factors, dtype=np.float32))
-    return _multiply_pairs(rows, sparse.get_arrays(get_item_pairs(graph)), rank)
+    rows = csr_array(factors, dtype=np.float32)
+    return _multiply_pairs(graph, rows, rows)
 
 
 def gather_pairs(graph: Graph, matrix: csr_array) -> np.ndarray:
     """The entry of `matrix` for each pair."""
-    return _gather_pairs(sparse.get_arrays(matrix), sparse.get_arrays(get_item_pairs(graph)), matrix.shape[1])
+    return _multiply_pairs(graph, matrix, sparse.build_diagonal(np.ones(matrix.shape[1])))
 
 
 def weigh_visits(graph: Graph, half_life: str | None) -> np.ndarray:
@@ -140,31 +140,23 @@ def _multiply_block(left: csr_array, right: csr_array, limit: int, rows: np.ndar
     return sparse.multiply(left[rows], right, limit, excluded=rows)
 
 
-@Kernel
-def _gather_pairs(matrix: CsrArrays, pairs: CsrArrays, width: int) -> np.ndarray:
-    (data, columns, offsets), (_, others, pair_offsets) = matrix, pairs
-    values, dense_row = np.empty(len(others), np.float32), np.zeros(width, np.float32)
-    for item in range(len(pair_offsets) - 1):
-        for entry in range(offsets[item], offsets[item + 1]):
-            dense_row[columns[entry]] = data[entry]
-        for pair in range(pair_offsets[item], pair_offsets[item + 1]):
-            values[pair] = dense_row[others[pair]]
-        for entry in range(offsets[item], offsets[item + 1]):
-            dense_row[columns[entry]] = 0
-    return values
+def _multiply_pairs(graph: Graph, left: csr_array, right: csr_array) -> np.ndarray:
+    """For each pair, the dot product of its first item's row of `left` and its second's of `right`."""
+    return _compute_dot_products(*map(sparse.get_arrays, (left, right, get_item_pairs(graph))), left.shape[1])
 
 
 @Kernel
-def _multiply_pairs(matrix: CsrArrays, pairs: CsrArrays, width: int) -> np.ndarray:
-    """For each pair, the dot product of its two rows of `matrix`."""
-    (data, columns, offsets), (_, others, pair_offsets) = matrix, pairs
+def _compute_dot_products(left: CsrArrays, right: CsrArrays, pairs: CsrArrays, width: int) -> np.ndarray:
+    (data, columns, offsets), (right_data, right_columns, right_offsets), (_, others, pair_offsets) = left, right, pairs
     values, dense_row = np.zeros(len(others), np.float32), np.zeros(width, np.float32)
     for item in range(len(pair_offsets) - 1):
         for entry in range(offsets[item], offsets[item + 1]):
             dense_row[columns[entry]] = data[entry]
         for pair in range(pair_offsets[item], pair_offsets[item + 1]):
-            for entry in range(offsets[others[pair]], offsets[others[pair] + 1]):
-                values[pair] += dense_row[columns[entry]] * data[entry]
+            total = np.float32(0)
+            for entry in range(right_offsets[others[pair]], right_offsets[others[pair] + 1]):
+                total += dense_row[right_columns[entry]] * right_data[entry]
+            values[pair] = total
         for entry in range(offsets[item], offsets[item + 1]):
             dense_row[columns[entry]] = 0
     return values

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from whyldr.linalg import sparse
 from whyldr.scoring.blend import Term
@@ -17,17 +19,15 @@ def sum_terms(terms: Sequence[Term]) -> list[Term]:
 
     The signs stay apart because a blend falls back where no positive term has a score.
     """
-    others, groups = list[Term](), defaultdict[tuple[Expression, bool], list[tuple[Term, np.ndarray]]](list)
-    for term in terms:
-        if not term.component.is_summable:
-            others.append(term)
-        elif term.alpha and isinstance(scorer := term.scorer, SparseScorer) and scorer.item_matrix is not None:
-            groups[scorer.evidence, term.alpha > 0].append((term, scorer.item_matrix.data))
-            pairs = scorer.item_matrix
+    summed_terms = [term for term in terms if not term.component.is_summable]
+    groups = defaultdict[tuple[Expression, bool], list[tuple[Term, csr_array]]](list)
+    for term in (term for term in terms if term.component.is_summable and term.alpha):
+        assert isinstance(term.scorer, SparseScorer) and term.scorer.item_matrix is not None
+        groups[term.scorer.evidence, term.alpha > 0].append((term, term.scorer.item_matrix))
     for (evidence, _), group in groups.items():
-        alpha, values = sum(term.alpha for term, _ in group), np.zeros(pairs.nnz, np.float32)
-        for term, term_values in group:
-            values += np.float32(term.alpha / alpha) * term_values
-        matrix = sparse.replace_data(pairs, values if group[1:] else group[0][1])
-        others.append(replace(group[0][0], scorer=SparseScorer(evidence, matrix), alpha=alpha))
-    return others
+        (first_term, matrix), alpha = group[0], sum(term.alpha for term, _ in group)
+        if len(group) > 1:
+            values = reduce(np.add, (np.float32(term.alpha / alpha) * own.data for term, own in group))
+            matrix = sparse.replace_data(matrix, values)
+        summed_terms.append(replace(first_term, scorer=SparseScorer(evidence, matrix), alpha=alpha))
+    return summed_terms
