@@ -55,10 +55,10 @@ class Visits:
         return ordered._group_events(_mark_changes(ordered.users))
 
     def select_events(self, selector: np.ndarray) -> Visits:
-        indices, *arrays = (
+        indices, users, items, times, weights = (
             array[selector] for array in (self.indices, self.users, self.items, self.times, self.weights)
         )
-        return Visits(_mark_changes(indices).cumsum() - 1, *arrays, self.item_count)
+        return Visits(_mark_changes(indices).cumsum() - 1, users, items, times, weights, self.item_count)
 
     @cached_property
     def matrix(self) -> csr_array:

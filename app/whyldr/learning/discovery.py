@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations, islice
 from typing import Any
 
@@ -207,10 +208,10 @@ def _list_visit_components(graph: Graph, task: Task) -> Iterator[Component]:
     yield visits.VisitCount.create(schema, target)
     for half_life in TRENDING_HALF_LIVES if is_timed else ():
         yield visits.VisitTrend.create(schema, target, half_life=half_life)
-    same_visit = parser.find_derived_step(schema, parser.SAME_VISIT)
-    settings = {"half_life": visits.WHOLE_VISIT, "vote_half_life": VISIT_VOTE_HALF_LIFE if is_timed else None}
-    for exponent in (1, 2) if same_visit else ():
-        yield visits.SessionKnn.create(schema, (task.target, same_visit), exponent=exponent, **settings)
+    if same_visit := parser.find_derived_step(schema, parser.SAME_VISIT):
+        create_knn = partial(visits.SessionKnn.create, schema, (task.target, same_visit), half_life=visits.WHOLE_VISIT)
+        vote_half_life = VISIT_VOTE_HALF_LIFE if is_timed else None
+        yield from (create_knn(exponent=exponent, vote_half_life=vote_half_life) for exponent in (1, 2))
     history: dict[str, Any] = {"source": "history", "half_life": HISTORY_HALF_LIFE if is_timed else None}
     for measure in _list_pair_measures(graph, task):
         yield measure.model_copy(update={"half_life": visits.WHOLE_VISIT})

@@ -60,10 +60,8 @@ class Training:
         if ITEMS in inheritance.fixed_tasks or inheritance.keeps_components:
             items = self._edit_items(inheritance.get_result(ITEMS).records, ITEMS in inheritance.fixed_tasks)
         else:
-            items, inherited = (
-                self.learn_items(),
-                {task: result for task, result in inherited.items() if task in inheritance.fixed_tasks},
-            )
+            items = self.learn_items()
+            inherited = {task: result for task, result in inherited.items() if task in inheritance.fixed_tasks}
         if inheritance.keeps_components:
             return inherited | {ITEMS: items}
         return inherited | {ITEMS: items} | self.learn_side_tasks(items.score_level, inheritance.fixed_tasks)
@@ -140,13 +138,6 @@ def _scale_weights(result: TaskResult, scale: float) -> TaskResult:
     return TaskResult(records, result.metrics)
 
 
-def assemble_model(training: Training, results: Mapping[str, TaskResult], previous: Model | None = None) -> Model:
-    training.report_progress("Fitting the components on all the data")
-    records = [record for result in results.values() for record in result.records]
-    metrics = {name: result.metrics for name, result in results.items() if result.metrics}
-    return fit_model(training.graph, training.config, records, metrics, previous)
-
-
 def train_model(
     graph: Graph,
     config: TrainingConfig,
@@ -156,8 +147,11 @@ def train_model(
 ) -> Model:
     """An item that the `previous` model lacks counts as new."""
     with limit_blas_threads():
-        training = Training(graph, config, report_progress)
-        return assemble_model(training, training.learn_tasks(inheritance or Inheritance()), previous)
+        results = Training(graph, config, report_progress).learn_tasks(inheritance or Inheritance())
+        report_progress("Fitting the components on all the data")
+        records = [record for result in results.values() for record in result.records]
+        metrics = {name: result.metrics for name, result in results.items() if result.metrics}
+        return fit_model(graph, config, records, metrics, previous)
 
 
 def adopt_model(source: Model, graph: Graph) -> tuple[TrainingConfig, Inheritance]:
