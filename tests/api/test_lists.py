@@ -133,9 +133,9 @@ def test_contributions_sum_to_the_score_and_every_path_exists(sample, served):
                 for step, link, start, end in zip(steps, path["links"], nodes, nodes[1:], strict=False):
                     checked.add((step, start["id"], end["id"], link["walks"]))
     assert len(checked) > 100
-    target = parser.get_target(schema)
     for step, start, end, walks in checked:
-        path = (target.reversed(), target) if step.is_item_link else (step,)  # a computed step: a user has both
+        events = step.is_item_link and parser.get_event_step(step, schema)
+        path = (events.reversed(), events) if events else (step,)  # for a computed step, a user has both
         rows = sample.database.query(cypher.build_path_query(path, schema, "n0.id = $start"), start=start)
         counts = {row["target"]: row["walks"] for row in rows}
         assert counts[end] >= 1 if step.is_item_link else counts[end] == walks
