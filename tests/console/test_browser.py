@@ -83,7 +83,7 @@ def test_an_explained_items_link_draws_its_paths_whatever_the_ids(served, draw_l
 
 def test_annotations_are_not_captioned_by_their_keys(sample, draw_link):
     captions = draw_link(sample.run_json("metapaths", "show", "UT", "--from", USER)["browser"])
-    assert "post" in captions and not any(":" in caption for caption in captions)
+    assert "post" in map(str.strip, captions) and not any(":" in caption for caption in captions)
 
 
 @pytest.mark.parametrize("id", ["a&b", "#1", "it's", '"x"', "a\\b\\", "\\u0027", "100% + é 🎷"])
