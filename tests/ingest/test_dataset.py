@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support.ingest import get_rows, join_notes, read_error, read_input, write_file
 from whyldr.ingest.dataset import Annotations, Dataset, Download, Edges, Nodes, Recommend, Type
+from whyldr.schema.event_types import list_taken_back
 
 HEAD = '[types]\nUser = "U"\nItem = "R"\nTag = "T"\n[recommend]\ntarget = "User-[SAVED]-Item"\n'
 SAVED = '[[edges]]\nfile = "t.csv"\nrelation = "SAVED"\nfrom = "User:user"\nto = "Item:item"\n'
@@ -183,3 +184,13 @@ def test_quotes_in_a_condition_are_part_of_a_bare_value(write_dataset):
         "user,item,brand\nu,a,Levis'\nu,b,Levis'\nu,c,Levis\n",
     )
     assert get_rows(read_input(directory))["SAVED"] == [("u", "a")]
+
+
+def test_relations_of_an_existing_graph_take_meanings(write_dataset):
+    links = "".join(
+        f'[[graph.relations]]\nrelation = "{name}"\nfrom = "User"\nto = "Item"\nevent_type = "{meaning}"\n'
+        for name, meaning in (("SAVED", "liked"), ("E2", "disliked"), ("E3", "unlike"))
+    )
+    schema = read_input(write_dataset(HEAD + links)).schema
+    assert schema.dislikes == ("User-[E2]-Item",)
+    assert [relation.type for relation in list_taken_back(schema, schema.get_relation("User-[E3]->Item"))] == ["SAVED"]
