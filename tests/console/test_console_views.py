@@ -395,6 +395,17 @@ def test_version_from_another_process_updates_badge_and_legend(page, sample, tra
     expect(page.locator(".list .legend li")).to_have_text([name])
 
 
+def test_slow_reload_is_not_restarted_by_polling(page, sample, trained_version):
+    pending_routes = []
+    page.route("**/admin/schema", lambda route: pending_routes.append(route))
+    version = registry.save_weights(sample.database, {next(iter(trained_version.get_weights())): 2})
+    wait_until(lambda: page.evaluate("true") and pending_routes)
+    page.wait_for_timeout(4_000)  # more than the interval between two polls
+    (route,) = pending_routes
+    route.continue_()
+    expect(page.locator(".top .badge")).to_have_text(f"Version {version.version}")
+
+
 def test_weight_edit_survives_navigation_and_another_version(page, sample, trained_version):
     page.goto("/#/weights")
     name = next(iter(trained_version.get_weights()))

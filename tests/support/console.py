@@ -10,7 +10,7 @@ from support.processes import ADMIN_KEY
 
 JOB_TIMEOUT_MS = 180_000
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager

@@ -23,14 +23,22 @@ export function useActivityPolling(store, isFollowingJob) {
       isFollowingJob || [versions.active, versions.models.map((model) => model.version)],
       isFollowingJob || recentJobs.map((job) => [job.id, job.state]),
     ]);
-  const displayed = store.data && summarizeActivity(store.data);
+  // A reload drops the one before it, so a slow one must not be polled over.
+  const displayed = store.data && !store.loading && summarizeActivity(store.data);
   useEffect(() => {
     if (!displayed) return undefined;
+    let [isActive, isPending] = [true, false];
     const timer = setInterval(async () => {
-      const current = !document.hidden && (await readActivity().catch(() => null));
-      if (current && summarizeActivity(current) !== displayed) store.retry();
+      if (isPending || document.hidden) return;
+      isPending = true;
+      const current = await readActivity().catch(() => null);
+      isPending = false;
+      if (isActive && current && summarizeActivity(current) !== displayed) store.retry();
     }, POLL_INTERVAL_MS);
-    return () => clearInterval(timer);
+    return () => {
+      isActive = false;
+      clearInterval(timer);
+    };
   }, [displayed]);
 }
 
