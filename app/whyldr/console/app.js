@@ -64,7 +64,7 @@ function Console({ view, params }) {
   useEffect(() => void (document.title = `${TABS[tab]} · whyldr`), [tab]);
 
   const page = (data) => html`
-    <${Store.Provider} value=${{ ...data, jobs, subject, reload: store.retry }}>
+    <${Store.Provider} value=${{ ...data, jobs, subject, isReloading: store.loading, reload: store.retry }}>
       <${Palette.Provider} value=${data.active?.weights}><${View} params=${params} /><//>
       <${Jobs} />
     <//>

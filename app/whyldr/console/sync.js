@@ -56,13 +56,13 @@ export function usePolling(load, keys) {
 
 /** `useLoad` for an answer with a `model`. It counts as loading until that is the version in the badge. */
 export function useList(load, keys, delay) {
-  const { active, reload } = useContext(Store);
+  const { active, isReloading, reload } = useContext(Store);
   const list = useLoad(load, [...keys, active.version], delay);
   const isMismatched = !list.loading && (list.data?.model ?? active.version) !== active.version;
   useEffect(() => {
     if (!isMismatched) return undefined;
     // Either the page is behind, or the worker has not swapped its model yet.
-    reload();
+    if (!isReloading) reload();
     const timer = setTimeout(list.retry, SWAP_RETRY_MS);
     return () => clearTimeout(timer);
   }, [isMismatched]);
