@@ -98,9 +98,9 @@ def _format_result(result: dict[str, Any]) -> str:
     metric, rows = result["metric"], []
     for name, variant in result["variants"].items():
         lift = (
-            "control" if name == result["control"] else None if variant["lift"] is None else f"{variant['lift']:+.1%}"
+            "control" if name == result["control"] else None if variant["lift"] is None else f"{variant['lift']:+,.1%}"
         )
-        interval = variant["interval"] and "{:+.1%} to {:+.1%}".format(*variant["interval"])
+        interval = variant["interval"] and "{:+,.1%} to {:+,.1%}".format(*variant["interval"])
         rows.append((name, variant["user_count"], variant[f"{metric}_per_user"], lift, interval))
     lines = [
         format_table(("Variant", "Users", f"{metric.title()} per user", "Lift", "Interval"), rows),
