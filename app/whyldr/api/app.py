@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -13,6 +14,7 @@ from importlib.metadata import version
 import prometheus_client as prometheus
 from fastapi import APIRouter, Response
 from fastapi.applications import FastAPI
+from fastapi.exceptions import FastAPIDeprecationWarning
 from fastapi.routing import APIRoute, request_response
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
@@ -67,16 +69,18 @@ async def get_metrics(service: Served) -> Response:
 
 
 def build_app() -> FastAPI:
-    app = FastAPIOffline(
-        title="whyldr",
-        summary="Recommendations from a Neo4j graph, with the paths that explain them",
-        version=version("whyldr"),
-        redoc_url=None,
-        redirect_slashes=False,
-        swagger_ui_parameters={"validatorUrl": None},
-        lifespan=_run_service,
-        exception_handlers=dict.fromkeys([*EXPECTED_ERRORS, 500], handle_error),
-    )
+    # fastapi-offline passes parameters that FastAPI has deprecated, which an operator can do nothing about.
+    with warnings.catch_warnings(action="ignore", category=FastAPIDeprecationWarning):
+        app = FastAPIOffline(
+            title="whyldr",
+            summary="Recommendations from a Neo4j graph, with the paths that explain them",
+            version=version("whyldr"),
+            redoc_url=None,
+            redirect_slashes=False,
+            swagger_ui_parameters={"validatorUrl": None},
+            lifespan=_run_service,
+            exception_handlers=dict.fromkeys([*EXPECTED_ERRORS, 500], handle_error),
+        )
     for route in app.routes:  # so far, only the API's manual
         set_access(Access.OPEN)(get_endpoint(route))
     for router in (
