@@ -278,7 +278,7 @@ def loaded_terms(graph, tmp_path_factory):
     record = ComponentRecord.describe(create_component("popular:UR"), alpha=1)
     model, directory = fit_model(graph.copy(), TrainingConfig(), [record], {}), tmp_path_factory.mktemp("model")
     terms = [fit_term(graph, create_component(name)) for name in ALL_NAMES]
-    whyldr.save_model(replace(model, terms={ITEMS: terms}), directory)
+    whyldr.save_model(whyldr.Model(**vars(model) | {"terms": {ITEMS: terms}}), directory)
     loaded = whyldr.load_model(directory)
     return {name: (loaded.graph, term) for name, term in zip(ALL_NAMES, loaded.terms[ITEMS], strict=True)}
 
