@@ -1,7 +1,6 @@
 """The contract of every method but the visit task's. A new method needs a function under `@register_formula`."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import polars as pl

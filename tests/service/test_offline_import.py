@@ -109,12 +109,13 @@ def run_command(*arguments):
 def read_everything(database):
     """Each node and relationship, with the types of its values. whyldr's record is among them."""
     database.query("MATCH (n:WhyldrStore) REMOVE n.last_load")  # it holds the time of the load
+    # The two servers default to different versions of Cypher, and only 25 turns a list into text.
     properties = "[key IN keys({0}) | key + '=' + valueType({0}[key]) + coalesce(toStringOrNull({0}[key]), '')]"
     node_rows = database.query(
-        f"MATCH (n) RETURN labels(n), properties(n) AS values, {properties.format('n')} AS types"
+        f"CYPHER 5 MATCH (n) RETURN labels(n), properties(n) AS values, {properties.format('n')} AS types"
     )
     edge_rows = database.query(
-        "MATCH (a)-[e]->(b) RETURN labels(a), a.id, type(e), labels(b), b.id, properties(e) AS values, "
+        "CYPHER 5 MATCH (a)-[e]->(b) RETURN labels(a), a.id, type(e), labels(b), b.id, properties(e) AS values, "
         f"{properties.format('e')} AS types"
     )
     for row in node_rows + edge_rows:
