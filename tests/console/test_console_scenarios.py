@@ -40,7 +40,6 @@ def served(sample):
 @pytest.fixture
 def page(chromium, served):
     with open_checked_page(chromium, served) as checked_page:
-        checked_page.on("dialog", lambda dialog: dialog.accept())
         yield sign_in(checked_page)
 
 

@@ -363,11 +363,9 @@ def test_manual_weights_show_no_preset_and_promise_no_learning(page, sample, ser
     kept_name, removed_name, *_ = trained_version.get_weights()
     registry.save_weights(sample.database, {kept_name: 1})
     page.goto("/#/metapaths")
-    questions = []
-    page.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
     get_button(page, f"Remove {removed_name}").click()
     expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_TIMEOUT_MS)
-    assert "keep their manual α" in questions[0]
+    assert "keep their manual α" in page.questions[0]
     open_view(page, "Models")
     expect(page.get_by_label("Components to train")).to_be_disabled()
     expect(page.locator("tr.chosen")).to_contain_text("Manual α")

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from functools import cache
 
 from playwright.sync_api import expect
 from whyldr.api import signin
@@ -13,16 +14,39 @@ JOB_TIMEOUT_MS = 180_000
 expect.set_options(timeout=60_000)
 
 
+@cache
+def get_shared_page(chromium, url):
+    """Opening a window takes longer than most tests, so those on one server share it."""
+    return chromium.new_page(base_url=url)
+
+
 @contextmanager
 def open_checked_page(chromium, served):
-    """A page that may log no error, nor ask another host. `expected_statuses` lists the statuses that it should get."""
-    with chromium.new_context(base_url=served.url, viewport={"width": 1360, "height": 900}) as context:
-        page, errors, urls = context.new_page(), [], []
-        page.expected_statuses = []
-        page.on("console", lambda log: log.type == "error" and errors.append(f"{log.text} {log.location['url']}"))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: urls.append(request.url))
+    """A page that may log no error, nor ask another host. `expected_statuses` lists the statuses that it should get.
+
+    It accepts each confirmation, and adds its text to `questions`.
+    """
+    page, errors, urls = get_shared_page(chromium, served.url), [], []
+    page.expected_statuses, page.questions = [], []
+    page.set_viewport_size({"width": 1360, "height": 900})
+    page.emulate_media(color_scheme="light")
+    listeners = {
+        "console": lambda log: log.type == "error" and errors.append(f"{log.text} {log.location['url']}"),
+        "pageerror": lambda error: errors.append(str(error)),
+        "request": lambda request: urls.append(request.url),
+        "dialog": lambda dialog: page.questions.append(dialog.message) or dialog.accept(),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    try:
         yield page
+    finally:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        if page.url.startswith(served.url):
+            page.evaluate("localStorage.clear(), sessionStorage.clear()")
+        page.goto("about:blank")
+        page.unroute_all(behavior="ignoreErrors")
     # Chromium itself logs each refusal.
     statuses = {re.sub(r"^Failed to load .* status of (\d+) .*", r"\1", text) for text in errors}
     assert statuses == set(page.expected_statuses), errors
