@@ -25,6 +25,7 @@ const METHODS = {
   closeness: "Close in value",
   "own-history": "Own history",
   "session-knn": "Nearest visits",
+  "visit-factors": "Latent factors of visits",
   "visit-count": "Number of visits",
   "visit-trend": "Trend in visits",
 };

@@ -112,7 +112,10 @@ function Experiment({ name, onChange }) {
         </td>
       </tr>
     `;
-    const stopButton = isRunning && html`<button disabled=${busy} onClick=${() => stopExperiment()}>Stop</button>`;
+    // Stopping keeps the control, so that is the next step where the control wins.
+    const stopButton =
+      isRunning &&
+      html`<button class=${winner === control ? "primary" : ""} disabled=${busy} onClick=${() => stopExperiment()}>Stop</button>`;
     return html`
       <${Card}
         name="experiment" title=${name}

@@ -100,7 +100,7 @@ function ByPosition({ positions }) {
     </tr>
   `;
   return html`
-    <${Card} name="by-position" title="Clicks by position" note="The rate is the share of the lists with that position.">
+    <${Card} name="by-position" title="Clicks by position" note="The rate is clicks per list that had that position.">
       <table class="tight">
         <thead>
           <tr>
