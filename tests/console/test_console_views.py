@@ -361,8 +361,9 @@ def test_visit_blend_is_previewed_and_saved(page, served, trained_version):
 
 def test_manual_weights_show_no_preset_and_promise_no_learning(page, sample, served, trained_version):
     kept_name, removed_name, *_ = trained_version.get_weights()
-    registry.save_weights(sample.database, {kept_name: 1})
+    version = registry.save_weights(sample.database, {kept_name: 1})
     page.goto("/#/metapaths")
+    expect(page.locator(".top .badge")).to_have_text(f"Version {version.version}")
     get_button(page, f"Remove {removed_name}").click()
     expect(page.locator(".job")).to_contain_text("Made version", timeout=JOB_TIMEOUT_MS)
     assert "keep their manual α" in page.questions[0]
