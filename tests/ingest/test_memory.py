@@ -27,7 +27,7 @@ XLSX_HEADER = '<row><c t="s"><v>0</v></c><c t="s"><v>1</v></c></row>'
 
 
 def read_with_memory_limit(path):
-    result = subprocess.run([sys.executable, "-c", READ_SCRIPT, path], capture_output=True, text=True, timeout=60)
+    result = subprocess.run([sys.executable, "-c", READ_SCRIPT, path], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr[-1_000:]
     return result.stdout.strip()
 

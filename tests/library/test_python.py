@@ -170,7 +170,7 @@ def test_replacing_weights_changes_only_new_model(model):
         ("whyldr.read_frame('events.csv')", InvalidError, "expected a pandas or polars DataFrame"),
         ("whyldr.read_frame(frame, user='customer')", InvalidError, "no column 'customer'"),
         ("whyldr.read_frame(frame.assign(rating=[1, 'x']))", InvalidError, "row 1: 'x' in 'rating'"),
-        ("whyldr.read_frame(frame[:0])", InvalidError, "no row has both"),
+        ("whyldr.read_frame(frame[:0])", InvalidError, "no row is left to load"),
         ("whyldr.read_dataset(frame)", InvalidError, r"Pass a frame to read_frame\(\)"),
         ("whyldr.train_model(frame)", InvalidError, r"Pass a frame to read_frame\(\)"),
         ("whyldr.train_model(graph, preset='best')", InvalidError, "^preset: "),

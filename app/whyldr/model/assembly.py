@@ -11,7 +11,7 @@ from whyldr.components.base import is_content_step, list_item_steps
 from whyldr.components.neighbors import ItemPeers, Similarity
 from whyldr.graph.graph import Graph
 from whyldr.graph.overlay import GraphOverlay
-from whyldr.graph.query import Query
+from whyldr.graph.query import VISITOR_ROW, Query
 from whyldr.graph.search import NameIndex
 from whyldr.metapath import parser
 from whyldr.metapath.enumeration import is_part_of_target, is_passive_step, list_steps_from
@@ -22,12 +22,13 @@ from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
 from whyldr.model.records import ComponentRecord, TrainingConfig, ValidationMetrics
 from whyldr.model.summation import sum_terms
 from whyldr.schema.event_types import EventType, get_event_meaning
-from whyldr.scoring.blend import Term
+from whyldr.scoring.blend import Term, sample_query
 from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, get_tasks
 
 # A cosine that rests on a few users is mostly chance, and one between two hits mostly popularity.
 USER_SIMILARITY_SETTINGS: dict[str, Any] = {"shrinkage": 10, "centered_count": 2_000}
 CO_PURCHASE_WEIGHT = 0.15  # items with the same buyers are mostly complements, so content leads where there is any
+NEW_ITEM_SCALE_VISIT_COUNT = 32
 MIN_SIMILARITY_NDCG = 0.002  # so that every relation counts for an item that has no other
 
 
@@ -72,8 +73,31 @@ def fit_model(
         graph.get_degrees(step)
     _ = graph.user_history, graph.baskets
     graph.fit_cache.clear()
-    rankers = {name: ranker for name, ranker in build_rankers(model).items() if tasks[name].has_stored_lists}
-    return replace(model, stored_lists={name: _rank_all_rows(model, ranker) for name, ranker in rankers.items()})
+    rankers = build_rankers(model).items()
+    return replace(
+        model,
+        stored_lists={name: _rank_all_rows(model, ranker) for name, ranker in rankers if tasks[name].has_stored_lists},
+        new_item_scales={
+            name: _fit_new_item_scale(graph, ranker) for name, ranker in rankers if tasks[name].reads_visit
+        },
+    )
+
+
+def _fit_new_item_scale(graph: Graph, ranker: Ranker) -> float:
+    """The factor that brings the new items' scores to the level of the visit blend's, for visits of one item.
+
+    Their α is scaled for the items blend. A sample of items is scored both ways, and the best scores are compared.
+    """
+    if not ranker.new_item_blend:
+        return 1
+    target, totals = ranker.blend.task.target, np.zeros(2)
+    items = sample_query(graph, target.end)
+    as_new_items = ranker.new_item_blend.extend_to_items(items)
+    for item in items.rows[:: len(items.rows) // NEW_ITEM_SCALE_VISIT_COUNT or 1].tolist():
+        visit = Query(graph, target.start, np.array([VISITOR_ROW], np.int32), {target.end: [item]})
+        rankings = ranker.blend.rank_items(visit, 1, candidates=items.rows), as_new_items.rank_items(visit, 1)
+        totals += [ranking.scores.sum() for ranking in rankings]
+    return float(totals[0] / totals[1]) if (totals > 0).all() else 1
 
 
 def _fit_similarity_terms(graph: Graph, records: Sequence[ComponentRecord]) -> list[Term]:

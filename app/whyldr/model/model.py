@@ -29,6 +29,7 @@ class Model:
     name_indexes: dict[str, NameIndex] = field(default_factory=dict)
     stored_lists: dict[str, Lists] = field(default_factory=dict)  # by task
     summed_terms: dict[str, list[Term]] = field(default_factory=dict)  # by task: `terms` with matrices summed
+    new_item_scales: dict[str, float] = field(default_factory=dict)  # by task: a factor on the α of new items
 
     def __repr__(self) -> str:
         return f"Model({len(self.terms[ITEMS])} components, {self.graph!r})"

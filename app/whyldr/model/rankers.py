@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,9 @@ def build_rankers(model: Model) -> dict[str, Ranker]:
     for name in model.fallbacks:
         segments, new_item_blend = [_build_segment(model, tasks[name])], None
         if tasks[name].merges_new_items and NEW_ITEMS in model.terms:
-            new_item_blend = Blend(graph, tasks[NEW_ITEMS], model.terms[NEW_ITEMS])  # only ever extended
+            scale = model.new_item_scales.get(name, 1)
+            new_item_terms = [replace(term, alpha=scale * term.alpha) for term in model.terms[NEW_ITEMS]]
+            new_item_blend = Blend(graph, tasks[NEW_ITEMS], new_item_terms)  # only ever extended
             # A visit's components score the items that no user has themselves, from their content.
             if len(model.cold_items) and not tasks[name].reads_visit:
                 is_warm = np.ones(segments[0].blend.width, np.bool_)
