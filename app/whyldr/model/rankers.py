@@ -17,7 +17,8 @@ from whyldr.model.new_item_links import build_new_item_term
 from whyldr.model.ranking import Lists, Ranker, Segment, build_empty_lists, write_lists
 from whyldr.schema.event_types import get_event_meaning
 from whyldr.schema.schema import Relation
-from whyldr.scoring.blend import Blend
+from whyldr.scoring.blend import Blend, Term
+from whyldr.scoring.scorers import PriorScorer
 from whyldr.tasks import ITEMS, NEW_ITEMS, SIMILAR, VISIT, Task, get_tasks
 
 
@@ -47,10 +48,18 @@ def _build_segment(model: Model, task: Task) -> Segment:
     similar = Blend(graph, get_tasks(graph.schema)[SIMILAR], model.terms[SIMILAR])
     new_item_term = build_new_item_term(graph.schema, similar, terms)
     summed, explained = (
-        Blend(graph, task, [*own_terms, new_item_term], fallback)
+        Blend(graph, task, [*map(_center_prior, own_terms), new_item_term], fallback)
         for own_terms in (model.summed_terms[task.name], terms)
     )
     return Segment(summed, explained=explained)
+
+
+def _center_prior(term: Term) -> Term:
+    """So that a typical item with no evidence scores 0, as an item that is newer than the model does."""
+    if not isinstance(term.scorer, PriorScorer):
+        return term
+    values = term.scorer.item_scores ** np.float32(term.power)
+    return replace(term, scorer=replace(term.scorer, item_scores=values - np.median(values)), power=1)
 
 
 def build_item_query(

@@ -39,7 +39,7 @@ class Scorer(ABC):
 class PriorScorer(Scorer):
     """The same score for every query."""
 
-    item_scores: np.ndarray  # from 0 to 1
+    item_scores: np.ndarray  # from 0 to 1, as fitted
     is_gated: bool = True  # a negative weight on it shrinks with the strength of the query's evidence
 
     def retrieve_candidates(self, query: Query) -> csr_array:
