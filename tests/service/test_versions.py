@@ -96,10 +96,12 @@ def test_manual_visit_weights_are_served_and_kept_while_item_weights_are_learned
     assert registry.require_active(store.database).get_weights(VISIT) == doubled
 
 
-def test_status_and_train_report_a_target_that_holds_impressions(store):
+def test_status_and_train_report_a_target_that_holds_impressions(store, monkeypatch):
     (store.home / "shown.csv").write_text("user,item\nAnn,a\nAnn,b\nBo,b\nBo,c\n")
     (store.home / "dataset.toml").write_text(IMPRESSION_DATASET)
-    store.run("load", store.home / "dataset.toml")
+    with monkeypatch.context() as patch:  # as 0.2 did, which knew no impressions
+        patch.setattr("whyldr.events.targets.list_shown_relations", lambda *_: [])
+        store.run("load", store.home / "dataset.toml")
     problem = store.run_json("status")["target_problem"]
     assert "SHOWN" in problem and problem in store.run("status")
     assert problem in CliRunner().invoke(app, ["train", "--preset", "h"], env=store.env).stderr
