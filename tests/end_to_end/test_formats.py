@@ -74,7 +74,8 @@ def test_every_stored_version_keeps_its_weights_and_lists(store):
     assert "damaged" not in server.log.read_text()
     for node in (node["properties"] for node in fixture["nodes"] if node["label"] == "WhyldrModel"):
         expected = json.loads(node["record"])["figures"]
-        assert metrics.pop(node["version"]) == {task: each | {"split": "random"} for task, each in expected.items()}
+        defaults = {"split": "random", "logit_scale": None, "session_knn_ndcg": None}  # which format 1 lacks
+        assert metrics.pop(node["version"]) == {task: figures | defaults for task, figures in expected.items()}
     assert metrics == {}
 
 

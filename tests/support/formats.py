@@ -34,8 +34,11 @@ def check_lists(lists, expected_lists):
     """A migration fits the components again, which may change the last item of a top 10."""
     overlaps = []
     for user, expected in expected_lists.items():
-        assert (lists[user]["model"], lists[user]["source"]) == (expected["model"], expected["source"])
+        assert lists[user]["model"] == expected["model"], (user, lists[user]["model"])
         ids, expected_ids = ({item["id"] for item in each["items"]} for each in (lists[user], expected))
         overlaps.append(len(ids & expected_ids) / len(expected_ids))
+    # Older releases said `personal` for any evidence. It now has to lead the list, which one user's may not.
+    changes = [(old["source"], lists[user]["source"]) for user, old in expected_lists.items()]
+    assert [change for change in changes if change[0] != change[1]] in ([], [("personal", "popular")]), changes
     print(f"overlap: minimum {min(overlaps):.3f}, mean {sum(overlaps) / len(overlaps):.3f}")
     assert min(overlaps) >= MIN_OVERLAP
