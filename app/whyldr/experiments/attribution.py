@@ -125,14 +125,7 @@ def list_written_values(schema: Schema, change: Change, names: Set[str | None]) 
 
 def list_item_values(graph: GraphOverlay, name: str) -> np.ndarray:
     """The number property `name` of each item, and 0 where it has none."""
-    label = parser.get_target(graph.schema).end
-    changed_rows, number_rows, numbers = graph.get_changed_column(label, name, "number")
-    values = np.zeros(graph.count_nodes(label))
-    if (column := graph.base.nodes[label].properties.get(name)) and column.type == "number":
-        values[: len(column.values)] = np.nan_to_num(column.values)
-    values[changed_rows] = 0
-    values[number_rows] = numbers
-    return values
+    return np.nan_to_num(graph.read_numbers(parser.get_target(graph.schema).end, name, "number")[:-1])
 
 
 def find_changed_values(graph: GraphOverlay, name: str, history: pl.DataFrame) -> pl.DataFrame:

@@ -108,6 +108,16 @@ class GraphOverlay(GraphView):
 
         return self.get_cached(("column", label, name, property_type), build_column, label, property_name=name)
 
+    def read_numbers(self, label: str, name: str, property_type: PropertyType) -> np.ndarray:
+        """A property as floats, by row. NaN for a node with no value of that type, and as the last element."""
+        changed_rows, typed_rows, values = self.get_changed_column(label, name, property_type)
+        numbers, column = np.full(self.count_nodes(label) + 1, np.nan), self.base.nodes[label].properties.get(name)
+        if column and column.type == property_type:
+            numbers[: len(column.values)] = column.values
+        numbers[changed_rows] = np.nan
+        numbers[typed_rows] = values
+        return numbers
+
     def describe_node(self, label: str, row: int) -> dict[str, Any]:
         return {"label": label, "id": self.get_id(label, row), "name": self.get_name(label, row)}
 

@@ -14,7 +14,7 @@ from whyldr.lists.answers import Answer
 from whyldr.lists.filters import build_mask
 from whyldr.lists.options import ITEM_OPTIONS, ListOptions
 from whyldr.lists.recommender import Recommender
-from whyldr.lists.references import read_numbers, resolve_reference
+from whyldr.lists.references import resolve_reference
 from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.model.rankers import rank_users
 
@@ -117,7 +117,7 @@ def build_explanation(recommender: Recommender, user: str, item: str) -> pl.Data
 def _get_column_type(recommender: Recommender, label: str, name: str) -> Any:
     """Decided by all of the nodes, so that every page has the same type."""
     if (property_type := resolve_reference(recommender.catalog, label, "fields", name)) == "number":
-        numbers = np.nan_to_num(read_numbers(recommender.graph, label, name, "number"))
+        numbers = np.nan_to_num(recommender.graph.read_numbers(label, name, "number"))
         is_large = abs(numbers) >= 2**63  # the largest integers round up to that
         large_values = (recommender.graph.get_property(label, row, name) for row in np.flatnonzero(is_large).tolist())
         if (numbers % 1 == 0).all() and all(-(2**63) <= cast(int, value) < 2**63 for value in large_values):

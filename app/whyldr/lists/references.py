@@ -92,22 +92,11 @@ def mask_values(graph: GraphOverlay, label: str, name: str, test: str, operand: 
         mask[changed_rows] = False
         mask[typed_rows] = compare(texts, operand)
         return mask
-    numbers, number = read_numbers(graph, label, name, operand_type), convert_to_number(operand)
+    numbers, number = graph.read_numbers(label, name, operand_type), convert_to_number(operand)
     mask = compare(numbers, number) & ~np.isnan(numbers)
     for row in np.flatnonzero(numbers == number).tolist() if abs(number) >= MAX_EXACT_INTEGER else ():
         mask[row] = compare(graph.get_property(label, row, name), operand)  # several integers round to this float
     return mask
-
-
-def read_numbers(graph: GraphOverlay, label: str, name: str, property_type: PropertyType) -> np.ndarray:
-    """A property as floats, by row. NaN for a node with no value of that type, and as the last element."""
-    changed_rows, typed_rows, values = graph.get_changed_column(label, name, property_type)
-    numbers, column = np.full(graph.count_nodes(label) + 1, np.nan), graph.base.nodes[label].properties.get(name)
-    if column and column.type == property_type:
-        numbers[: len(column.values)] = column.values
-    numbers[changed_rows] = np.nan
-    numbers[typed_rows] = values
-    return numbers
 
 
 def _resolve_cached(catalog: Catalog, label: str, option: str, text: str) -> Any:
@@ -201,7 +190,7 @@ def _compute_boost(catalog: Catalog, label: str, text: str) -> np.ndarray:
 def _compute_value_boost(catalog: Catalog, label: str, name: str) -> np.ndarray:
     """The logarithm of each node's value over the median, which a node without a value gets."""
     _require_type(catalog, label, name, "number")
-    values = read_numbers(catalog.graph, label, name, "number")
+    values = catalog.graph.read_numbers(label, name, "number")
     if not (is_positive := np.isfinite(values) & (values > 0)).any():
         return np.zeros(len(values))
     values = np.where(np.isfinite(values), values, np.median(values[np.isfinite(values)]))
