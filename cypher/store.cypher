@@ -36,7 +36,8 @@ MATCH (store:WhyldrStore)
 SET store.nodes = coalesce(store.nodes, 0) + $write.nodes, store.edges = coalesce(store.edges, 0) + $write.edges
 FOREACH (hashes IN $write.hashes |
   SET store.live_writes = coalesce(store.live_writes, 0) + 1
-  CREATE (:WhyldrWrite {number: store.live_writes, time: hashes.time, digests: hashes.digests, deletions: hashes.deletions}))
+  CREATE (:WhyldrWrite {number: store.live_writes, time: hashes.time, digests: hashes.digests,
+    deletions: hashes.deletions, changes_catalog: hashes.changes_catalog}))
 WITH store WHERE store.logging AND $write.changes IS NOT NULL
 // Property updates do not count towards retraining until `max_property_rows` have been logged under one model.
 // Then all of them count at once, as only a training lets the log be trimmed.
@@ -64,9 +65,12 @@ MATCH (change:WhyldrChange) WHERE change.position <= $position WITH change LIMIT
 // name: trim live writes
 // The hashes of deletions are kept for good.
 MATCH (write:WhyldrWrite) WHERE write.time < $time AND write.digests IS NOT NULL WITH write LIMIT 10000
-WITH collect(write) AS writes, max(CASE WHEN size(write.digests) > 0 THEN write.time END) AS latest
-CALL (writes, latest) {
-  MATCH (store:WhyldrStore) WHERE latest > coalesce(store.live_writes_trimmed, 0) SET store.live_writes_trimmed = latest
+WITH collect(write) AS writes, max(CASE WHEN size(write.digests) > 0 THEN write.time END) AS latest,
+  max(CASE WHEN write.changes_catalog THEN write.time END) AS latest_of_catalog
+CALL (writes, latest, latest_of_catalog) {
+  MATCH (store:WhyldrStore) WHERE latest > coalesce(store.live_writes_trimmed, 0)
+  SET store.live_writes_trimmed = latest,
+    store.catalog_writes_trimmed = coalesce(latest_of_catalog, store.catalog_writes_trimmed)
 }
 FOREACH (write IN writes | REMOVE write.digests)
 FOREACH (write IN [write IN writes WHERE write.deletions IS NULL] | DELETE write)

@@ -67,6 +67,7 @@ def test_compile_kernels_calls_every_kernel(monkeypatch):
     called, call_kernel = set(), Kernel.__call__
     monkeypatch.setattr(Kernel, "__call__", lambda self, *arguments: called.add(self) or call_kernel(self, *arguments))
     compile_kernels()
+    gc.unfreeze()  # a service that ran in this process has frozen the kernels, which hides them
     kernels = [value for value in gc.get_objects() if type(value) is Kernel]
     functions = {kernel: kernel._function for kernel in kernels if kernel._function.__module__.startswith("whyldr.")}
     callee_names = {name for function in functions.values() for name in function.__code__.co_names}

@@ -156,6 +156,31 @@ def test_sync_that_could_undo_expired_writes_is_refused(store, monkeypatch):
     assert get_counts(store.run_json("load", path, "--sync", "--yes", "--as-of", "now"))["VIEWED"] == (0, 0, 1, 0)
 
 
+def test_catalog_with_no_times_is_refused_only_after_expired_writes_to_the_catalog(store, monkeypatch):
+    def sync_price(price, *options):
+        metadata.trim_log(store.database, 0)
+        (store.home / "items.csv").write_text(f"item,price\na,{price}\nb,1\n")
+        store.run("load", path, "--sync", *options)
+
+    def read_price():
+        return store.database.query("MATCH (item:Item {id: 'a'}) RETURN item.price AS price")[0]["price"]
+
+    store.load("user,item\nann,a\nbo,b\n")
+    (path := store.home / "catalog.toml").write_text(
+        'nodes = [{ file = "items.csv", id = "Item:item", properties = { price = "number" } }]'
+    )
+    monkeypatch.setattr(metadata, "LIVE_WRITE_RETENTION_SECONDS", 0)
+    write_live(store, build_edges("INTERACTED", "cy b", item_label="Item"))
+    sync_price(2)
+    assert read_price() == 2
+    write_live(store, Change("nodes", "Item", {"id": ["a"], "properties": [{"price": 3}]}))
+    with pytest.raises(ConflictError, match=r"no longer recorded.*--as-of"):
+        sync_price(2)
+    assert read_price() == 3
+    sync_price(2, "--as-of", "now")
+    assert read_price() == 2
+
+
 @pytest.mark.parametrize("options", [[], ["--sync"]], ids=["load", "sync"])
 def test_live_event_and_its_exported_row_are_one_event(store, options):
     """The export also has an older event of that pair, which HTTP never sent."""

@@ -27,5 +27,6 @@ class Contents:
     # For each `relation_column`, as `User-[column]->Item`, the names of the relations that its values gave.
     relation_columns: dict[str, list[str]] = field(default_factory=dict)
     integer_labels: frozenset[str] = frozenset()  # the types whose ids all came as integer columns of frames
+    has_zoneless_times: bool = False  # they are read as UTC, and may be local
     # By folded label, each `id` with its `name` as first written. It names only a node that exists and has no name.
     first_names: dict[str, pl.DataFrame] = field(default_factory=dict)

@@ -21,6 +21,7 @@ _SERIAL_1970, _SERIAL_RANGE = 25_569, (20_000, 80_000)
 _COMPACT_TIME = r"^(19|20)\d\d((0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?)?$"  # from 2024 to 20240131100000
 _ISO_TIME = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:\d\d)?)?)?")
 _UNIX_TIME = re.compile(r"[0-9]{9,13}(\.[0-9]+)?")
+_ZONED_TIME = r"^\s*(\d{9}|1[0-8]\d{8,17})(\.\d+)?\s*$|\d:\d\d.*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\b"
 # These bring the many spellings of a time to the formats above.
 _NORMALIZATIONS = (
     (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", ""),
@@ -84,6 +85,11 @@ def parse_times(texts: pl.Series, time_format: str | None = None) -> pl.Series:
         value = distinct.filter(is_invalid)[0]
         raise TimeError(value, texts.index_of(value) or 0, () if best.has_nulls() else tuple(readings))
     return texts.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)
+
+
+def is_zoneless(texts: pl.Series) -> bool:
+    """Whether the first value is a date or a time that names no zone. A Unix time needs none."""
+    return not texts.drop_nulls().head(1).str.contains(_ZONED_TIME).all()
 
 
 def _parse_uniform(texts: pl.Series) -> pl.Series | None:

@@ -1,7 +1,7 @@
 """A dataset file's tables, mapped to nodes, edges and annotations."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from whyldr.errors import InvalidError
 from whyldr.events.contents import Contents
 from whyldr.events.merging import merge_events
 from whyldr.events.targets import describe_target_problem
-from whyldr.events.times import MIN_PLAUSIBLE_SECONDS
+from whyldr.events.times import MIN_PLAUSIBLE_SECONDS, is_zoneless
 from whyldr.graph.events import MAX_WEIGHT
 from whyldr.ingest.dataset import (
     Annotations,
@@ -57,6 +57,7 @@ class _DatasetReader:
         self.aliases: dict[str, pl.DataFrame] = {}
         self.first_names: dict[str, pl.DataFrame] = {}
         self.has_integer_ids: dict[str, bool] = {}
+        self.has_zoneless_times = False
 
     def read(self, dataset: Dataset) -> Contents:
         self.notes += [dataset.note] if dataset.note else []
@@ -106,6 +107,7 @@ class _DatasetReader:
             in_place=dataset.graph is not None,
             relation_columns=relation_columns,
             first_names=self.first_names,
+            has_zoneless_times=self.has_zoneless_times,
             integer_labels=frozenset(filter(self.has_integer_ids.get, self.has_integer_ids)),
         )
 
@@ -174,6 +176,10 @@ class _DatasetReader:
             )
             self.first_names[label] = names.with_columns(pl.col("name").str.replace_all(r"\s+", " ").str.strip_chars())
 
+    def _parse_times(self, table: Table, columns: Sequence[str]) -> pl.Series:
+        self.has_zoneless_times |= is_zoneless(table.rows[columns[-1]])
+        return values.parse_times(table, columns)
+
     def _read_nodes(self, nodes: Nodes) -> pl.DataFrame:
         label = nodes.id.label
         table = self._read_table(nodes, [nodes.id.column], nodes.name, nodes.alias, *nodes.property_types, *nodes.time)
@@ -192,7 +198,7 @@ class _DatasetReader:
         """With no `parts`, all rows are of the table's `relation`."""
         columns = {"source": self._resolve_ids(table, edges.source), "target": self._resolve_ids(table, edges.target)}
         if edges.time:
-            columns["time"] = values.parse_times(table, edges.time)
+            columns["time"] = self._parse_times(table, edges.time)
             if columns["time"].count() and (columns["time"].abs() < MIN_PLAUSIBLE_SECONDS).all():
                 self.notes.append(
                     f"{edges.file}: {edges.time[0]!r} is read as seconds since 1970, so only its order is right."
@@ -244,7 +250,7 @@ class _DatasetReader:
         )
         rows = pl.DataFrame({"user": self._resolve_ids(table, user), "resource": self._resolve_ids(table, resource)})
         rows = rows.with_columns(tags=self._resolve_ids(table, tag) if tag else pl.lit(None, pl.String))
-        return rows.with_columns(time=values.parse_times(table, annotations.time)) if annotations.time else rows
+        return rows.with_columns(time=self._parse_times(table, annotations.time)) if annotations.time else rows
 
     def _note_former_targets(self) -> None:
         if self.stored.target:

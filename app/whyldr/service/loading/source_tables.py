@@ -9,6 +9,7 @@ from whyldr.events.contents import Contents
 from whyldr.events.merging import PAIR, partition_by_pair
 
 MAX_CLOCK_SKEW_SECONDS = 60
+MAX_UTC_OFFSET_SECONDS = 14 * 3_600
 
 
 def count_rows(contents: Contents) -> int:
@@ -49,8 +50,10 @@ def compute_export_time(contents: Contents, modification_time: float) -> float:
     """The time of the newest event, or 0 if there is none, in seconds since 1970.
 
     Copying a file changes its `modification_time`, so that is only an upper bound. An event past it is misdated.
+    Times with no zone may be ahead of UTC. Unless the files end with their newest event, the earliest reading holds.
     """
-    bound = min(modification_time, time.time())
+    bound, offset = min(modification_time, time.time()), MAX_UTC_OFFSET_SECONDS * contents.has_zoneless_times
     columns = (table["time"] for _, table in [*contents.edges, *contents.annotations] if "time" in table)
-    newest_times = (times.filter(times <= bound + MAX_CLOCK_SKEW_SECONDS).max() for times in columns)
-    return min(bound, max((newest for newest in newest_times if isinstance(newest, int | float)), default=0))
+    newest_times = (times.filter(times <= bound + offset + MAX_CLOCK_SKEW_SECONDS).max() for times in columns)
+    newest_time = max((newest for newest in newest_times if isinstance(newest, int | float)), default=0)
+    return max(min(bound, newest_time - offset * (abs(newest_time - bound) > MAX_CLOCK_SKEW_SECONDS)), 0)

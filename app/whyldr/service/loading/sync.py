@@ -64,7 +64,8 @@ def plan_sync(database: Database, contents: Contents, live_writes: LiveWrites) -
     plan = database.read(lambda transaction: _Planner(transaction, contents, live_writes).build_plan())
     dating = f"The export is of {format_time(export_time)}" if export_time else "The export has no event with a time"
     # A catalog has no times, and would otherwise be refused a week after the site's first event.
-    guarded_counts = (plan.counts[name] for name in (plan.counts if export_time else _list_user_tables(contents)))
+    is_all_guarded = export_time or state.catalog_writes_trimmed
+    guarded_counts = (plan.counts[name] for name in (plan.counts if is_all_guarded else _list_user_tables(contents)))
     if state.live_writes_trimmed > export_time and any(row["changed"] or row["deleted"] for row in guarded_counts):
         plan.expired_writes = (
             f"{dating}, and HTTP writes up to {format_time(state.live_writes_trimmed)} are no longer recorded, "

@@ -58,7 +58,7 @@ class Service:
         self._pinned: dict[int, Recommender] = {}  # by version, those of running experiments
         self._is_store_prepared = False
         self._last_poll_time = time.monotonic()
-        self._last_prune_time = self._last_retrain_check_time = -float("inf")
+        self._last_prune_time = -float("inf")
         self._reload_lock, self._log_lock = threading.Lock(), threading.Lock()
         self.scenarios = ScenarioRuntime(database, settings, self.get_recommender)
         self._write_queue = WriteQueue(database, self._publish_commit)
@@ -95,6 +95,7 @@ class Service:
             start_periodic(self._follow_log, POLL_SECONDS, stopped)
             start_periodic(self._rebuild_deferred_histories, DEFERRED_REBUILD_SECONDS, stopped)
             start_periodic(self._maintain, POLL_SECONDS, stopped)
+            start_periodic(self._retrain_if_due, JOB_CHECK_SECONDS, stopped)
             start_periodic(partial(jobs.fail_dead_jobs, self.database), JOB_CHECK_SECONDS, stopped)
             try:
                 with self.scenarios.running():
@@ -214,9 +215,6 @@ class Service:
     def _maintain(self) -> None:
         if self._is_stale(self._state):
             self.reload_model()
-        if time.monotonic() - self._last_retrain_check_time > 1:
-            self._last_retrain_check_time = time.monotonic()
-            self._retrain_if_due()
         if self.current and time.monotonic() - self._last_prune_time > PRUNE_SECONDS:
             self._last_prune_time = time.monotonic()
             _freeze_objects()

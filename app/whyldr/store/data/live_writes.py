@@ -12,6 +12,7 @@ from whyldr.metapath import parser
 from whyldr.schema.schema import Schema, build_annotation_id
 from whyldr.store.connection.database import Transaction
 from whyldr.store.records import metadata
+from whyldr.store.records.erasures import list_user_columns
 
 type Key = tuple[str, ...]  # a label and an id, maybe with a property; or a relation's name and a pair
 USED = "used by a write"  # the first part of the key of a node that a write named, and did not delete
@@ -35,6 +36,12 @@ def hash_writes(schema: Schema, changes: Iterable[Change]) -> list[int]:
         if tag_label := _get_tag_label(schema, change):
             keys.update((USED, tag_label, tag) for tag in set().union(*change.columns["tags"]))
     return list(map(_hash_key, keys))
+
+
+def is_activity(schema: Schema, change: Change) -> bool:
+    """Whether it writes users' pairs or posts, or deletes something. A catalog with no times can undo neither."""
+    is_of_users = change.action != "nodes" and bool(list_user_columns(schema, change.action, change.name))
+    return is_of_users or change.action.startswith("delete")
 
 
 def hash_deletions(schema: Schema, changes: Iterable[Change]) -> list[int]:

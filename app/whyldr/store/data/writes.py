@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -92,7 +93,9 @@ def _record_changes(writer: Writer, state: metadata.State, applied: list[Change]
     digests = live_writes.hash_writes(schema, applied) if is_live and not schema.existing else []
     deletions = live_writes.hash_deletions(schema, requested) if is_live else []
     if applied or deletions:
-        metadata.record_changes(writer.transaction, applied if state.logging else [], writer.counts, digests, deletions)
+        changes_catalog = bool(digests) and not all(map(partial(live_writes.is_activity, schema), applied))
+        logged = applied if state.logging else []
+        metadata.record_changes(writer.transaction, logged, writer.counts, digests, deletions, changes_catalog)
     return state.position + bool(applied and state.logging)
 
 

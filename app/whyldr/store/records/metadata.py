@@ -42,6 +42,7 @@ class State:
     has_aliases: bool = False  # users have been merged
     live_writes: int = 0  # the number of the latest HTTP write
     live_writes_trimmed: float = 0  # the time of the latest HTTP write that a sync no longer knows of
+    catalog_writes_trimmed: float = 0  # the same, of the writes to anything but users' pairs and posts
     relation_columns: str = "{}"  # JSON: by relation name, the `relation_column` that it was last loaded from
     restored: float = 0  # when a restore last replaced the store
 
@@ -118,8 +119,10 @@ def record_changes(
     counts: WriteCounts,
     digests: Sequence[int] = (),
     deletions: Sequence[int] = (),
+    changes_catalog: bool = False,
 ) -> None:
     """Tallies a write, appends `logged` to the log if that is on, and keeps an HTTP write's hashes for later loads."""
+    hashes = {"time": time.time(), "digests": digests, "deletions": deletions or None}
     # One map, as Neo4j plans again for each combination of its parameters' types and sizes.
     values = {
         "changes": orjson.dumps(logged) if logged else None,
@@ -128,8 +131,7 @@ def record_changes(
         "edges": counts.edges,
         "property_rows": counts.property_rows and max(counts.property_rows, MIN_ROWS_PER_ENTRY),
         "max_property_rows": MAX_PROPERTY_ROWS,
-        "hashes": [{"time": time.time(), "digests": digests, "deletions": deletions or None}]
-        * bool(digests or deletions),
+        "hashes": [hashes | {"changes_catalog": changes_catalog or None}] * bool(digests or deletions),
     }
     transaction.run(QUERIES["record"], write=values)
 
