@@ -33,6 +33,13 @@ class Examples:
             features[:, index] = np.copysign(abs(features[:, index]) ** float(powers[index]), features[:, index])
         return replace(self, features=features)
 
+    def select_best(self, scores: np.ndarray, count: int) -> Examples:
+        """Each list's `count` candidates with the highest `scores`, in their order."""
+        columns = np.sort(np.argsort(-scores, axis=1, kind="stable")[:, :count], axis=1)
+        offsets, labels = (np.take_along_axis(array, columns, axis=1) for array in (self.offsets, self.labels))
+        features = np.take_along_axis(self.features, columns[:, None], axis=2)
+        return replace(self, features=features, offsets=offsets, labels=labels)
+
     def estimate_noise(self) -> float:
         """1 / the effective number of observations, in which each list's labels share one weight."""
         counts = np.count_nonzero(self.labels, axis=1)

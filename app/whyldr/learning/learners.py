@@ -124,6 +124,12 @@ def select_terms(
     return sorted({*kept, *np.flatnonzero(min_gains == 0).tolist()}), gains
 
 
+def fit_curves(examples: Examples, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each term's weight and power. A term that counts dislikes stays linear."""
+    powers = np.where(signs >= 0, choose_powers(examples, signs), 1)
+    return fit_softmax(examples.apply_powers(powers), signs).weights, powers
+
+
 def choose_powers(examples: Examples, signs: np.ndarray) -> np.ndarray:
     """Each term's power, from the weight that the fit gives to the derivative of s^power at 1."""
     scores, count = examples.features, len(signs)

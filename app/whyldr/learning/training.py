@@ -38,11 +38,12 @@ CALIBRATION_LIST_COUNT, CALIBRATION_LENGTH = 400, 5_000
 MIN_LIST_COUNT = 20
 MIN_SELECTION_LIST_COUNT = 100
 MIN_FREE_SIGN_LIST_COUNT = 1_000
+HEAD_LENGTH = 40  # of each list, on which α is fitted again after a large random split
 NEW_ITEM_SCALE = 3  # times the typical best score, from which on a new item's term saturates
 NEW_ITEM_RANK = 30  # where a typical user's best new item ranks among the others
 MIN_GAIN = 0.0005  # in the loss, for a component to stay
 MIN_SUMMED_GAIN = 0.0001  # a summed term adds nothing to a list's time
-GAIN_PER_ENTRY = 2e-8  # for each matrix entry that a component reads for one list
+GAIN_PER_ENTRY = 6e-8  # for each matrix entry that a component reads for one list
 CHANCE_GAIN = 2.0  # times the noise; a useless component gains about a quarter of that
 NEGATIVE_GAIN_FACTOR = 3  # a negative weight is harder to explain, and must gain this much more
 MIN_DISLIKE_WEIGHT = 0.15  # as a share of the positive weights, whatever the data says
@@ -90,7 +91,7 @@ class TaskTraining:
         examples, validation_metrics, score_level = concatenate_examples(parts) if parts else None, None, 0.0
         if examples and len(examples.labels) >= MIN_LIST_COUNT and examples.labels.any():
             self.report_progress(f"Learning α for {self.task.name}")
-            weights, powers = self._fit_weights(examples, components)
+            weights, powers = self._fit_weights(examples, components, kind)
             # With times, the latest cut is the forecast.
             scored = (examples if kind == "random" else parts[0]).apply_powers(powers)
             logit_scale = self._calibrate_scores(split, components, weights, powers)
@@ -161,6 +162,10 @@ class TaskTraining:
         is_free = (self.task.is_primary or self.task.reads_visit) and list_count >= MIN_FREE_SIGN_LIST_COUNT
         return np.array([-1 if component.feedback == "disliked" else int(not is_free) for component in components])
 
+    def _is_representative(self, kind: SplitKind, signs: np.ndarray) -> bool:
+        """A large random split is distributed like the lists to come, so its small gains hold. A cut by time is not."""
+        return bool(self.task.is_primary and kind == "random" and (signs == 0).any())
+
     def _get_answers(self, split: Split) -> csr_array:
         """Those that a list could hold, in the blend's columns."""
         answers, task = split.answers, self.task
@@ -217,8 +222,7 @@ class TaskTraining:
             return None
         signs = self._get_signs(components, len(examples.labels))
         is_fixed = np.array([component in added for component in components]) | (signs < 0)
-        # A large random split is distributed like the lists to come, so its small gains hold. A cut by time is not.
-        is_representative = self.task.is_primary and rounds[0].kind == "random" and (signs == 0).any()
+        is_representative = self._is_representative(rounds[0].kind, signs)
         chance_gain, negative_factor = (1, 1) if is_representative else (CHANCE_GAIN, NEGATIVE_GAIN_FACTOR)
         min_gains = np.maximum(self._list_min_gains(rounds[0], components), chance_gain * examples.estimate_noise())
         min_gains[is_fixed] = 0
@@ -255,16 +259,23 @@ class TaskTraining:
                 self._findings[component] |= {"kept": False, "reason": "validation did not show that these events help"}
         return (list(compress(components, is_kept)), weights[is_kept]) if is_kept.any() else (components, weights)
 
-    def _fit_weights(self, examples: Examples, components: list[Component]) -> tuple[np.ndarray, np.ndarray]:
+    def _fit_weights(
+        self, examples: Examples, components: list[Component], kind: SplitKind
+    ) -> tuple[np.ndarray, np.ndarray]:
         signs, powers = self._get_signs(components, len(examples.labels)), np.ones(len(components))
         if self.task.lists_own_items:
             return learners.fit_probabilities(examples), powers
-        if self.is_automatic:
-            if not self.task.reads_visit:  # whose terms have fixed curves, so that they can be summed
-                powers = np.where(signs >= 0, learners.choose_powers(examples, signs), 1)
-            weights = learners.fit_softmax(examples.apply_powers(powers), signs).weights
-        else:
+        if not self.is_automatic:
             weights = learners.fit_hill_climbing(examples, self.config.seed)
+        elif self.task.reads_visit:  # whose terms have fixed curves, so that they can be summed
+            weights = learners.fit_softmax(examples, signs).weights
+        else:
+            weights, powers = learners.fit_curves(examples, signs)
+            if self._is_representative(kind, signs):
+                # A whole shortlist's loss is mostly that of its tail, which prefers flatter curves than its head.
+                head = examples.select_best(examples.apply_powers(powers).compute_scores(weights), HEAD_LENGTH)
+                if head.labels.any(axis=1).sum() >= MIN_FREE_SIGN_LIST_COUNT:
+                    weights, powers = learners.fit_curves(head, signs)
         return _enforce_dislikes(weights if (weights > 0).any() else np.ones(len(weights)), components), powers
 
     def _calibrate_scores(
