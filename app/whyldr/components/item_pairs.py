@@ -142,7 +142,8 @@ def _multiply_block(left: csr_array, right: csr_array, limit: int, rows: np.ndar
 
 def _multiply_pairs(graph: Graph, left: csr_array, right: csr_array) -> np.ndarray:
     """For each pair, the dot product of its first item's row of `left` and its second's of `right`."""
-    return _compute_dot_products(*map(sparse.get_arrays, (left, right, get_item_pairs(graph))), left.shape[1])
+    operands = map(sparse.get_arrays, (left, right.sorted_indices(), get_item_pairs(graph)))
+    return _compute_dot_products(*operands, left.shape[1])
 
 
 @Kernel
@@ -153,9 +154,14 @@ def _compute_dot_products(left: CsrArrays, right: CsrArrays, pairs: CsrArrays, w
         for entry in range(offsets[item], offsets[item + 1]):
             dense_row[columns[entry]] = data[entry]
         for pair in range(pair_offsets[item], pair_offsets[item + 1]):
+            start, end = np.uint32(right_offsets[others[pair]]), np.uint32(right_offsets[others[pair] + 1])
             total = np.float32(0)
-            for entry in range(right_offsets[others[pair]], right_offsets[others[pair] + 1]):
-                total += dense_row[right_columns[entry]] * right_data[entry]
+            if end - start == width:  # a dense row, whose loop is vectorized
+                for column in range(np.uint32(width)):
+                    total += dense_row[column] * right_data[start + column]
+            else:
+                for entry in range(start, end):
+                    total += dense_row[np.uint32(right_columns[entry])] * right_data[entry]
             values[pair] = total
         for entry in range(offsets[item], offsets[item + 1]):
             dense_row[columns[entry]] = 0

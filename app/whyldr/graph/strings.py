@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 INDEX_STRIDE = 16  # each process decodes one string in this many, which speeds up the binary search
+MAX_CACHED_ROW_COUNT = 50_000  # the strings that are asked for most tend to be asked for first
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class StringArray:
     def _sparse_index(self) -> list[str]:
         return [self[row] for row in range(0, len(self), INDEX_STRIDE)]
 
+    @cached_property
+    def _found_rows(self) -> dict[str, int]:
+        return {}
+
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
         return StringArray, (self.utf8, self.offsets)
 
@@ -53,6 +58,11 @@ class StringArray:
 
     def find_row(self, string: str) -> int | None:
         """The array must be sorted."""
-        end = bisect_left(self._sparse_index, string) * INDEX_STRIDE
-        row = bisect_left(self, string, max(end - INDEX_STRIDE, 0), min(end, len(self)))
-        return row if row < len(self) and self[row] == string else None
+        if (row := self._found_rows.get(string)) is None:
+            end = bisect_left(self._sparse_index, string) * INDEX_STRIDE
+            row = bisect_left(self, string, max(end - INDEX_STRIDE, 0), min(end, len(self)))
+            if row == len(self) or self[row] != string:
+                return None
+            if len(self._found_rows) < MAX_CACHED_ROW_COUNT:
+                self._found_rows[string] = row
+        return row

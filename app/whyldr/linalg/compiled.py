@@ -48,6 +48,32 @@ class Kernel:
         return self._dispatcher._numba_type_
 
 
+class _PrefetchKernel(Kernel):
+    """numba has no function for this instruction."""
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        from llvmlite import ir
+        from numba import njit, types
+        from numba.core import cgutils
+        from numba.extending import intrinsic
+
+        def generate_code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+            address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+            function_type = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+            declaration = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+            builder.call(declaration, [address, *map(cgutils.int32_t, (0, 2, 1))])  # a read, into L2, of data
+
+        function: Any = intrinsic(lambda _, array, index: (types.void(array, types.intp), generate_code))
+        return njit(lambda array, index: function(array, index))
+
+
+@_PrefetchKernel
+def prefetch(array: Any, index: int) -> None:
+    """Hints that this element of the flattened array will be read soon."""
+
+
 def _describe_value(value: Any) -> Any:
     """What the compiled code depends on, in a form whose `repr` is the same in every process."""
     if isinstance(value, Kernel):

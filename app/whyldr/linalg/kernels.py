@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from whyldr.linalg.compiled import Kernel
+from whyldr.linalg.compiled import Kernel, prefetch
 
 type CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
 SCAN_CHUNK_SIZE = 32
+CACHE_LINE_ENTRIES = 16
 MAX_INDEX = 0x7FFFFFFF
 
 
@@ -69,10 +70,22 @@ def decode_keys(keys: np.ndarray, indices: np.ndarray, values: np.ndarray) -> in
 
 
 @Kernel
+def prefetch_rows(rows: np.ndarray, matrix: CsrArrays) -> None:
+    """Asks for every cache line of the rows at once. Read in turn, each row would wait for memory."""
+    data, columns, offsets = matrix
+    for row in rows:
+        if row < len(offsets) - 1:
+            for entry in range(offsets[row], offsets[row + 1], CACHE_LINE_ENTRIES):
+                prefetch(data, entry)
+                prefetch(columns, entry)
+
+
+@Kernel
 def add_rows(indices: np.ndarray, weights: np.ndarray, matrix: CsrArrays, sums: np.ndarray) -> int:
     """Adds the weighted rows `indices` of `matrix` to `sums`, and returns the number of entries read."""
     data, columns, offsets = matrix
     entry_count = 0
+    prefetch_rows(indices, matrix)
     for position in range(len(indices)):
         row, weight = indices[position], weights[position]
         if row < len(offsets) - 1:  # a node that is newer than the matrix has no row

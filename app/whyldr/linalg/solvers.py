@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyldr.linalg.compiled import Kernel
-from whyldr.linalg.kernels import CsrArrays
+from whyldr.linalg.kernels import CsrArrays, prefetch_rows
 
 TOLERANCE = 1e-11  # on the squared residual
 
@@ -46,6 +46,7 @@ def solve_ridge(
     """
     profile_data, profile_columns, offsets = profiles
     use_counts, size = sums.view(np.int32), 0
+    prefetch_rows(neighbors, profiles)
     for neighbor in neighbors:
         size += offsets[neighbor + 1] - offsets[neighbor]
         for entry in range(np.uint32(offsets[neighbor]), np.uint32(offsets[neighbor + 1])):

@@ -12,7 +12,7 @@ from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import Query
 from whyldr.linalg import sparse
 from whyldr.lists.references import intersect_masks
-from whyldr.model.ranking import Lists, Ranker
+from whyldr.model.ranking import STORED_LIST_LENGTH, Lists, Ranker
 
 DEPTH_GROWTH = 4
 
@@ -101,7 +101,8 @@ class Candidates:
             yield from (entries := self.rank_entries(depth, within))[start:]
             if len(entries) < depth:
                 return
-            start, depth = depth, depth * DEPTH_GROWTH
+            # Smaller steps at first, as a stored list can answer those.
+            start, depth = depth, depth * (2 if depth < STORED_LIST_LENGTH else DEPTH_GROWTH)
 
     def score_rows(self, within: np.ndarray) -> list[Entry]:
         """All of `within` that may be listed, best first, with 0 for those that the source has no score for."""
