@@ -167,14 +167,14 @@ def test_later_event_takes_back_earlier_ones(writes, expected):
 
 def test_deferred_histories_are_served_at_once_and_published_once():
     overlay = build_shop_overlay()
-    overlay.max_rebuilt_user_count = 1
+    overlay.defers_histories = True
     for user in ("ann", "bob", "cy"):
         overlay.apply_change(build_event_change("LIKE", user, "c", 20))
     published = [overlay.publish_batch()]
     assert not len(published[0].current.nodes)
     assert get_feedback(overlay, "ann").keys() == {"a", "c"} and get_feedback(overlay, "cy").keys() == {"c"}
     overlay.apply_change(build_event_change("LIKE", "ann", "d", 30))
-    published += [overlay.publish_batch(), *iter(overlay.publish_deferred, None)]
+    published += [overlay.publish_batch(), *iter(lambda: overlay.publish_deferred(1), None)]
     assert sorted(row for changes in published for _, rows in changes.previous for row in rows) == [0, 1]
     assert sum(len(changes.current.nodes) for changes in published) == 6 and all(overlay.user_histories.values())
 

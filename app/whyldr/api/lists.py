@@ -1,6 +1,8 @@
 """Routes that give lists. lists/access.py decides what each caller may see of them."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Annotated, Any, TypedDict
 
@@ -19,6 +21,7 @@ from whyldr.api.responses import build_json_response, describe_problems
 from whyldr.lists.answers import Answer
 from whyldr.lists.options import Id, Ids, ListOptions
 from whyldr.lists.requests import ListKind, ListRequest, Role
+from whyldr.machine import CORES
 from whyldr.service.inspection.browser_links import add_browser_links
 from whyldr.service.serving.requests import Text
 from whyldr.service.serving.runtime import Service
@@ -29,6 +32,7 @@ _PUBLIC: dict[str, Any] = {"response_model": Answer, "openapi_extra": {"security
 _SLOW_KINDS = frozenset({ListKind.USERS, ListKind.COMPLEMENTARY, ListKind.AUDIENCE})
 INLINE_LIST_LENGTH, INLINE_REASON_COUNT = 100, 20
 CHUNK_BYTES = 256_000
+_scoring_pool = ThreadPoolExecutor(min(CORES, 4))  # more threads would wait for the GIL
 
 
 class TagOptions(ListOptions, frozen=True):
@@ -181,6 +185,10 @@ async def _send_list(
     list_request = ListRequest(kind, options, user, items, tags, label, path, role, role is Role.ADMIN, label is None)
     if request.scope["is_large"] or _is_slow(service, list_request):
         return await run_in_threadpool(lambda: build_json_response(_build_answer(service, list_request)))
+    if kind is ListKind.ITEMS and not items and service.recommender.has_changed_history(user):
+        # The kernel takes most of such a list's time, and releases the GIL.
+        loop = asyncio.get_running_loop()
+        return build_json_response(await loop.run_in_executor(_scoring_pool, _build_answer, service, list_request))
     return build_json_response(_build_answer(service, list_request))
 
 

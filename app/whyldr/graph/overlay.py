@@ -1,6 +1,5 @@
 """A graph with the changes since laid over it."""
 
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -55,7 +54,7 @@ class GraphOverlay(GraphView):
         self.changed_rows: dict[Route, set[int]] = defaultdict(set)  # whose walks differ from the base graph's
         # Of each changed user, a history and their row in it. None while that is deferred, when a query builds it.
         self.user_histories: dict[int, tuple[History, int] | None] = {}
-        self.max_rebuilt_user_count = sys.maxsize  # a batch that changes more users defers their histories
+        self.defers_histories = False  # until `publish_deferred`, as many cost little more to build than one
         self._outdated_histories: dict[int, tuple[History, int] | None] = {}  # as last published; None for a new user
         self._history_size, self._history_size_limit = 0, MIN_COMPACTED_HISTORY_SIZE
         self._revisions = Counter[Hashable]()  # by label, by label and property, and by the set of a step's ends
@@ -249,14 +248,17 @@ class GraphOverlay(GraphView):
         for row in users.difference(self._outdated_histories):
             base_entry = (self.base.user_history, row) if row < base_user_count else None
             self._outdated_histories[row] = self.user_histories.get(row, base_entry)
-        if len(users) > self.max_rebuilt_user_count:
+        if self.defers_histories:
             self.user_histories.update(dict.fromkeys(users))
             users = set()
         return PublishedChanges(items, *self._replace_histories(sorted(users)))
 
-    def publish_deferred(self) -> PublishedChanges | None:
-        """Rebuilds some of the histories that `publish_batch` deferred. None if there are none."""
-        users = sorted(islice(self._outdated_histories, self.max_rebuilt_user_count))
+    def is_history_deferred(self, row: int | None) -> bool:
+        return row in self._outdated_histories
+
+    def publish_deferred(self, count: int) -> PublishedChanges | None:
+        """Rebuilds the oldest `count` histories that `publish_batch` deferred. None if there are none."""
+        users = sorted(islice(self._outdated_histories, count))
         return PublishedChanges({}, *self._replace_histories(users)) if users else None
 
     @cached_property

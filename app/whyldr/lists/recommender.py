@@ -1,5 +1,6 @@
 """A model with the changes since laid over it, and the pipeline that every list goes through."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 
@@ -8,7 +9,7 @@ import numpy as np
 from whyldr.errors import InvalidError
 from whyldr.graph.changes import Change
 from whyldr.graph.history import build_history, list_history_routes
-from whyldr.graph.overlay import GraphOverlay
+from whyldr.graph.overlay import GraphOverlay, PublishedChanges
 from whyldr.lists.access import check_list_access
 from whyldr.lists.adjustment import adjust_candidates
 from whyldr.lists.answers import Answer
@@ -24,15 +25,18 @@ from whyldr.model.live import LiveRankers
 from whyldr.model.model import Model
 from whyldr.tasks import ITEMS, SIMILAR
 
+REBUILT_HISTORY_COUNT = 200  # at a time, so that a write or a list waits only milliseconds for them
+
 
 class Recommender:
-    """Lists need no lock."""
+    """Lists wait for no lock."""
 
     def __init__(self, model: Model, version: int = 0) -> None:
         self.model, self.version, self.schema = model, version, model.graph.schema
         self.graph = GraphOverlay(model.graph)
         self.catalog, self.rankers = Catalog(self.graph, model.name_indexes), LiveRankers(model, self.graph)
         self.user_label, self.item_label = self.catalog.user_label, self.catalog.item_label
+        self._write_lock = threading.Lock()
 
     def answer(
         self,
@@ -42,6 +46,8 @@ class Recommender:
     ) -> Answer:
         """`stored_options` are those of the request's scenario. `exposures` are what `rotation` reads."""
         context = self.build_context(request, stored_options)
+        if self.graph.defers_histories and self.graph.is_history_deferred(self._find_user_row(request.user)):
+            self.publish_deferred()  # with those of other recent writers, whose lists are likely to be asked for next
         candidates, with_seen = adjust_candidates(context, retrieve_candidates(context), exposures), None
         if context.options.keep_candidates:
             seen_context = context._replace(options=context.options.model_copy(update={"exclude_seen": False}))
@@ -75,24 +81,44 @@ class Recommender:
         return problems + [f"pin={id[:200]}: There is no {label} {id!r}." for id in unknown_pins]
 
     def apply_log(self, entries: Iterable[tuple[int, Sequence[Change]]]) -> None:
-        """Skips an entry that is not the next of the change log. Call it from one thread at a time."""
-        graph, start = self.graph, self.graph.position
+        """Skips an entry that is not the next of the change log."""
+        with self._write_lock:
+            graph, start = self.graph, self.graph.position
+            try:
+                for position, changes in entries:
+                    if position == graph.position + 1:
+                        for change in changes:
+                            graph.apply_change(change)
+                        graph.position = position
+            finally:  # reading the log can fail midway
+                if graph.position > start:
+                    self.rankers.apply_changes(graph.publish_batch())
+
+    def publish_deferred(self) -> bool:
+        """Rebuilds some deferred histories, unless a write is being applied. Returns whether it did."""
+        if not self._write_lock.acquire(blocking=False):
+            return False
         try:
-            for position, changes in entries:
-                if position == graph.position + 1:
-                    for change in changes:
-                        graph.apply_change(change)
-                    graph.position = position
-        finally:  # reading the log can fail midway
-            if graph.position > start:
-                self.rankers.apply_changes(graph.publish_batch())
+            if changes := self.graph.publish_deferred(REBUILT_HISTORY_COUNT):
+                self.rankers.apply_changes(changes)
+            return changes is not None
+        finally:
+            self._write_lock.release()
+
+    def has_changed_history(self, user: str | None) -> bool:
+        """Whether the user has acted since training, so that no stored list answers them."""
+        return bool(self.graph.user_histories) and self._find_user_row(user) in self.graph.user_histories
+
+    def _find_user_row(self, user: str | None) -> int | None:
+        return None if user is None else self.catalog.find_row(self.user_label, user)
 
     def warm_up(self) -> None:
         """Loads the compiled kernels, so that no request or write waits for them."""
         graph, options = self.model.graph, ListOptions(explain=True, reason=True, exclude_seen=True)
         self.answer(ListRequest(ListKind.ITEMS, options, self.graph.get_id(self.user_label, 0)))
-        routes = list_history_routes(self.schema, self.user_label)
-        build_history(graph, routes, np.zeros(1, np.int32), graph.timeline.now)
+        routes, rows = list_history_routes(self.schema, self.user_label), np.zeros(1, np.int32)
+        history = build_history(graph, routes, rows, graph.timeline.now)
+        self.rankers.apply_changes(PublishedChanges({}, [(history, rows)], history))
 
     def replace_weights(self, weights: Mapping[str, float], task: str = ITEMS) -> Recommender:
         """A view of the same graph under other α."""

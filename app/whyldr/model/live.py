@@ -27,7 +27,7 @@ class LiveRankers(Mapping[str, Ranker]):
         self._rankers, self._fallbacks = build_rankers(model), {} if fallbacks is None else fallbacks
         for name, ranker in self._rankers.items():
             if (term := ranker.blend.fallback) and ranker.blend.task.target.start == self._target.start:
-                fallback = self._fallbacks.setdefault(term.component, LiveFallback(model.graph, term))
+                fallback = self._fallbacks.setdefault(term.component.name, LiveFallback(model.graph, term))
                 self._rankers[name] = replace(ranker, live_fallback=fallback)
         extended = {name: ranker for name, ranker in self._rankers.items() if not ranker.blend.task.lists_own_items}
         self._node_counts = {name: ranker.blend.width for name, ranker in extended.items()}
@@ -51,7 +51,7 @@ class LiveRankers(Mapping[str, Ranker]):
         return len(self._rankers)
 
     def apply_changes(self, changes: PublishedChanges) -> None:
-        for fallback in self._fallbacks.values():
+        for fallback in self._fallbacks.values() if changes.previous or len(changes.current.nodes) else ():
             fallback.apply_changes(changes.previous, changes.current)
         for task, known_count in self._node_counts.items():
             blend = self._rankers[task].blend

@@ -10,6 +10,7 @@ from whyldr.graph.events import Feedback
 from whyldr.graph.graph import Graph
 from whyldr.graph.history import History, list_history_routes
 from whyldr.linalg import sparse
+from whyldr.linalg.compiled import Kernel
 from whyldr.metapath import parser
 from whyldr.scoring.blend import Blend, Term
 from whyldr.scoring.blend_kernel import Prior
@@ -27,7 +28,7 @@ class LiveFallback:
         self._graph, self._component, self._scorer = graph, term.component, term.scorer
         (self._step,) = self._component.parse_path(graph.schema)
         user_routes = list_history_routes(graph.schema, parser.get_target(graph.schema).start)
-        self._route_indices = [index for index, route in enumerate(user_routes) if route in self._step.routes]
+        self._route_indices = np.flatnonzero([route in self._step.routes for route in user_routes])
         self.revision = 0  # how many times the counts have changed
         self._cached_term = 0, term
         self._cached_prior: tuple[np.ndarray, Prior] | None = None
@@ -35,13 +36,12 @@ class LiveFallback:
     def apply_changes(self, previous: list[tuple[History, np.ndarray]], current: History) -> None:
         """`previous` has histories with the rows that the changed users had there, and `current` only those users."""
         old_items, old_weights = self._weigh_links(previous)
-        new_items, new_weights = self._weigh_links([(current, np.arange(current.offsets.shape[1] - 1))])
-        items, positions = np.unique(np.concatenate([old_items, new_items]), return_inverse=True)
-        changes = np.bincount(positions, np.concatenate([-old_weights, new_weights]))
+        new_items, new_weights = self._weigh_links([(current, np.arange(current.offsets.shape[1] - 1, dtype=np.int32))])
+        changes = np.bincount(np.append(old_items, new_items), np.append(-old_weights, new_weights))
         if changes.any():
-            if items[-1] >= len(self._counts):
-                self._counts = np.pad(self._counts, (0, items[-1] + 1 - len(self._counts)))
-            self._counts[items] += changes
+            if len(changes) > len(self._counts):
+                self._counts = np.pad(self._counts, (0, len(changes) - len(self._counts)))
+            self._counts[: len(changes)] += changes
             self.revision += 1
 
     def get_term(self) -> Term:
@@ -72,19 +72,28 @@ class LiveFallback:
 
     def _weigh_links(self, groups: list[tuple[History, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
         """The item and the weight of each link of these rows of these histories."""
-        spans = [
-            (user, history, slice(start, end))
-            for user, (history, row) in enumerate((history, row) for history, rows in groups for row in rows.tolist())
-            for index in self._route_indices
-            if (start := history.offsets.item(index, row)) < (end := history.offsets.item(index, row + 1))
-        ]
-        if not spans:
+        parts = [_gather_likes(history.arrays, rows, self._route_indices) for history, rows in groups]
+        if not parts:
             return sparse.NO_INDICES, np.empty(0)
-        items, values, feedback, ages, visits = (
-            np.concatenate([getattr(history, name)[span] for _, history, span in spans])
-            for name in ("nodes", "values", "feedback", "ages", "visits")
-        )
-        users = np.repeat([user for user, *_ in spans], [span.stop - span.start for *_, span in spans])
-        is_link, ages = (feedback == Feedback.LIKED) & (values > 0), np.where(visits < 0, np.nan, ages.astype(float))
-        items, ages = merge_events(items[is_link], users[is_link], ages[is_link])
+        counts, items, ages = map(np.concatenate, zip(*parts, strict=True))
+        items, ages = merge_events(items, np.repeat(np.arange(len(counts)), counts), ages)
         return items, self._component.weigh_links(self._graph, ages)
+
+
+@Kernel
+def _gather_likes(history: tuple, rows: np.ndarray, routes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's number of positive events over the `routes`, and their nodes and ages. An undated one's is NaN."""
+    offsets, nodes, values, feedback, ages, visits = history
+    size = 0
+    for row in rows:
+        for route in routes:
+            size += offsets[route, row + 1] - offsets[route, row]
+    counts, items, item_ages, size = np.zeros(len(rows), np.int64), np.empty(size, np.int32), np.empty(size), 0
+    for index, row in enumerate(rows):
+        for route in routes:
+            for event in range(offsets[route, row], offsets[route, row + 1]):
+                if feedback[event] == Feedback.LIKED and values[event] > 0:
+                    items[size], item_ages[size] = nodes[event], np.nan if visits[event] < 0 else ages[event]
+                    counts[index] += 1
+                    size += 1
+    return counts, items[:size], item_ages[:size]

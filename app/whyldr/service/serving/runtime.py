@@ -33,8 +33,7 @@ POLL_SECONDS = 0.2
 NEO4J_TIMEOUT_SECONDS = 5
 JOB_CHECK_SECONDS = 1
 PRUNE_SECONDS = 3_600
-# A commit that changes more users is acknowledged before their histories are rebuilt, and before trending counts it.
-MAX_REBUILT_USER_COUNT, DEFERRED_REBUILD_SECONDS = 200, 1
+DEFERRED_REBUILD_SECONDS = 0.25  # after which trending counts a write
 NEO4J_DOWN = "Neo4j does not answer. Send the request again later."
 
 _log = logging.getLogger("whyldr")
@@ -168,7 +167,7 @@ class Service:
         self._catch_up(recommender, Commit(metadata.read_state(self.database).position, []))  # holding up no write
         with self._log_lock:
             self._catch_up(recommender, Commit(metadata.read_state(self.database).position, []))
-            recommender.graph.max_rebuilt_user_count = MAX_REBUILT_USER_COUNT
+            recommender.graph.defers_histories = True
             yield recommender
 
     def _list_recommenders(self) -> list[Recommender]:
@@ -205,11 +204,7 @@ class Service:
 
     def _rebuild_deferred_histories(self) -> None:
         for recommender in self._list_recommenders():
-            while True:
-                with self._log_lock:
-                    if (changes := recommender.graph.publish_deferred()) is None:
-                        break
-                    recommender.rankers.apply_changes(changes)
+            while recommender.publish_deferred():
                 time.sleep(0.001)  # a lock is not fair, so a waiting commit needs a pause to take it
 
     def _maintain(self) -> None:

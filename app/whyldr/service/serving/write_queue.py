@@ -1,6 +1,7 @@
 """Group commit: the requests that wait while one transaction runs share the next, and its log entry."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -20,6 +21,7 @@ from whyldr.store.records import metadata
 
 MAX_QUEUED_REQUESTS = 2_000
 MAX_QUEUED_ROWS = 5 * limits.BATCH_ROWS
+MAX_GATHER_SECONDS = 0.03
 
 
 class WriteResult(NamedTuple):
@@ -44,6 +46,7 @@ class WriteQueue:
         self._database, self._publish = database, publish
         self._requests = deque[WriteRequest]()
         self._row_count, self._is_stopped = 0, False
+        self._awaited_count = 1  # of waiting requests, at which the committing thread is woken
         self._condition = threading.Condition(threading.Lock())
 
     @contextmanager
@@ -65,7 +68,8 @@ class WriteQueue:
                 )
             self._requests.append(request)
             self._row_count += request.row_count
-            self._condition.notify()
+            if len(self._requests) >= self._awaited_count:
+                self._condition.notify()
         return request.result
 
     def _take_requests(self, max_row_count: int) -> list[WriteRequest]:
@@ -79,19 +83,26 @@ class WriteQueue:
         return [request for request in requests if request.result.set_running_or_notify_cancel()]
 
     def _commit_until_stopped(self) -> None:
+        gather_seconds = 0.0
         while True:
             with self._condition:
+                # Callers who have just been answered tend to write again. Half of a commit's cost is fixed, so they
+                # are worth waiting for, though for no longer than a commit takes.
+                self._condition.wait_for(lambda: len(self._requests) >= self._awaited_count, gather_seconds)
+                self._awaited_count = 1
                 self._condition.wait_for(lambda: self._requests or self._is_stopped)
                 if not self._requests:
                     return
                 max_row_count = max(limits.BATCH_ROWS, self._requests[0].row_count)
-            requests = self._take_requests(max_row_count)
+                is_full = self._row_count > max_row_count
+            requests, start_time = self._take_requests(max_row_count), time.monotonic()
             try:
                 self._commit_requests(requests)
             except Exception as error:  # Neo4j is unavailable, and each waiting group would wait for its own timeout
                 for request in requests + self._take_requests(MAX_QUEUED_ROWS):
                     if not request.result.done():
                         request.result.set_exception(error)
+            gather_seconds = 0 if is_full else min(time.monotonic() - start_time, MAX_GATHER_SECONDS)
 
     def _commit_requests(self, requests: list[WriteRequest]) -> None:
         """Raises only if Neo4j is unavailable. Any other failure is traced to its request by bisection."""
@@ -107,6 +118,7 @@ class WriteQueue:
             self._commit_requests(requests[: len(requests) // 2])
             return self._commit_requests(requests[len(requests) // 2 :])
         self._publish(commit)
+        self._awaited_count = len(requests) + len(self._requests)
         for request, outcome in zip(requests, outcomes, strict=True):
             if isinstance(outcome, WriteResult):
                 request.result.set_result(outcome)

@@ -27,7 +27,7 @@ TRANSACTION_TIMEOUT_SECONDS = 30  # the longest that a suspended client holds a 
 RETRY_TIMEOUT_SECONDS = 90  # a minute's outage, plus a restart
 FAIL_FAST_RETRY_TIMEOUT_SECONDS = 0.2  # enough to replace a stale pooled connection
 FAIL_FAST_START_TIMEOUT_SECONDS = 5  # to begin a transaction and acquire its lock
-PING_INTERVAL_SECONDS = 2
+PING_INTERVAL_SECONDS = 1
 LIVENESS_CHECK_SECONDS = 1  # a pooled connection that was idle for longer is checked, as a proxy may have dropped it
 
 Transaction = neo4j.Transaction
@@ -156,17 +156,19 @@ class Database:
                 future.set_result(attempt(checkpoint))
             except Exception as error:
                 future.set_exception(error)
-            started.set()
 
         threading.Thread(target=run_attempt, daemon=True).start()
+        deadline = time.monotonic() + FAIL_FAST_START_TIMEOUT_SECONDS
         try:
-            if not started.wait(FAIL_FAST_START_TIMEOUT_SECONDS):
-                raise UnavailableError(
-                    f"Neo4j at {self.address.uri} did not start a transaction in {FAIL_FAST_START_TIMEOUT_SECONDS} s: "
-                    "it is not responding, or another client holds the write lock. Try again."
-                )
             while not wait([future], PING_INTERVAL_SECONDS).done:
-                self.ping()
+                if started.is_set():
+                    self.ping()
+                elif time.monotonic() > deadline:
+                    raise UnavailableError(
+                        f"Neo4j at {self.address.uri} did not start a transaction in "
+                        f"{FAIL_FAST_START_TIMEOUT_SECONDS} s: it is not responding, or another client holds the "
+                        "write lock. Try again."
+                    )
             return future.result()
         finally:
             cancelled.set()
