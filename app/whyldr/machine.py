@@ -39,7 +39,7 @@ CORES = count_cores()
 
 
 @cache
-def memory() -> int:
+def get_memory_limit() -> int:
     """In bytes: the machine's, or less under a container's limit or a `ulimit`."""
     sizes = [psutil.virtual_memory().total]
     for directory in _list_cgroup_directories("memory"):

@@ -49,7 +49,7 @@ def use_small_batches(monkeypatch, chunk_bytes):
     monkeypatch.setattr(files, "CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 30)
     monkeypatch.setattr(grids, "PART_BYTES", 2_000)
-    monkeypatch.setattr(grids, "MEMORY_SHARE", 5_000 / machine.memory())
+    monkeypatch.setattr(grids, "MEMORY_SHARE", 5_000 / machine.get_memory_limit())
 
 
 def read_outcome(path):

@@ -42,7 +42,7 @@ def test_json_with_a_new_key_on_each_line_is_refused(tmp_path):
 
 @pytest.mark.parametrize("suffix", [suffix for suffix in FORMATS if suffix != "xlsx"])
 def test_only_columns_that_are_read_count_towards_memory(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr(machine, "memory", lambda: 8_000_000)
+    monkeypatch.setattr(machine, "get_memory_limit", lambda: 8_000_000)
     monkeypatch.setattr(columns, "SAMPLE_SIZE", 100)
     rows = [("user", "item", "comment"), *((f"u{number}", "a", "words " * 1_500) for number in range(1_000))]
     path = save_table(tmp_path / f"t.{suffix}", rows)

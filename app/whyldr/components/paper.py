@@ -18,7 +18,7 @@ from whyldr.linalg.correlation import CorrelationIndex
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath, Step, reverse_metapath
 from whyldr.schema.schema import Schema
-from whyldr.scoring.evidence import add_picked_tags, read_step
+from whyldr.scoring.evidence import add_context_tags, read_step
 from whyldr.scoring.expressions import BatchExpression, Expression, Function, Instruction, Multiply, Opcode, Transform
 from whyldr.scoring.program import evaluate_all_rows, evaluate_query
 from whyldr.scoring.scorers import SparseScorer
@@ -126,7 +126,7 @@ def build_correlated_neighbors(graph: Graph, path: Metapath, count: int, centers
 def _build_walk_counts(graph: Graph, path: Metapath) -> Expression:
     vector: Expression = read_step(graph, path[0])
     for index, step in enumerate(path[1:], 2):
-        vector = add_picked_tags(graph, Multiply(vector, graph.get_step_matrix(step)), path[:index])
+        vector = add_context_tags(graph, Multiply(vector, graph.get_step_matrix(step)), path[:index])
     target = parser.get_target(graph.schema)
     return Transform(vector, Function.POWER, 0) if path[-1].end in (target.start, target.end) else vector
 

@@ -10,7 +10,7 @@ from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.linalg import sparse
 from whyldr.metapath import parser
 from whyldr.metapath.path import Metapath
-from whyldr.scoring.evidence import add_picked_tags
+from whyldr.scoring.evidence import add_context_tags
 from whyldr.scoring.expressions import Add, Expression, Function, Multiply, OwnRow, Transform
 from whyldr.scoring.program import evaluate_all_rows
 
@@ -44,7 +44,7 @@ def build_profile(graph: Graph, spec: ProfileSpec) -> Expression:
     vector = Transform(vector, Function.LOG)
     if len(path) > 1:
         onward = compute_profiles(graph, replace(spec, paths=(path[1:],), half_life=None))
-        vector = add_picked_tags(graph, Multiply(vector, onward, spec.summed_limit), path)
+        vector = add_context_tags(graph, Multiply(vector, onward, spec.summed_limit), path)
     else:
         rarity = np.log1p(graph.count_nodes(step.start) / (1 + graph.get_degrees(step.reversed())))
         vector = Multiply(vector, sparse.build_diagonal(rarity), spec.direct_limit)

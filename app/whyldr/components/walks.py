@@ -9,7 +9,7 @@ from whyldr.graph.graph import Graph, cache_on_graph
 from whyldr.linalg import sparse
 from whyldr.metapath.path import Step
 from whyldr.schema.schema import Schema
-from whyldr.scoring.evidence import add_picked_tags, read_step
+from whyldr.scoring.evidence import add_context_tags, read_step
 from whyldr.scoring.expressions import Expression, Function, Multiply, Transform, Weighting
 from whyldr.scoring.scorers import SparseScorer
 
@@ -35,7 +35,7 @@ class Walk(Component, frozen=True):
             return SparseScorer(vector, None)
         for index, step in enumerate(path[1:-1], 2):
             vector = Multiply(vector, _build_transitions(graph, step, self.row_limit), self.frontier_limit)
-            vector = add_picked_tags(graph, vector, path[:index])
+            vector = add_context_tags(graph, vector, path[:index])
         last, item_evidence = path[-1], None
         if is_content_step(last.reversed(), graph.schema):
             item_evidence = Multiply(read_step(graph, last.reversed()), _build_row_scales(graph, last))

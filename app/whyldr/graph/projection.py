@@ -43,13 +43,13 @@ def estimate_entry_count(factors: Sequence[csr_array]) -> float:
 
 
 def get_entry_limit() -> int:
-    return min(limits.PROJECTION_ENTRIES, machine.memory() // BYTES_PER_ENTRY)
+    return min(limits.PROJECTION_ENTRIES, machine.get_memory_limit() // BYTES_PER_ENTRY)
 
 
 def check_projection_size(factors: Sequence[csr_array]) -> None:
     limit = get_entry_limit()
     if factors[0].shape[0] * factors[-1].shape[1] > limit and (entry_count := estimate_entry_count(factors)) > limit:
-        memory = f" with {machine.memory() / 2**30:.1f} GiB of memory" * (limit < limits.PROJECTION_ENTRIES)
+        memory = f" with {machine.get_memory_limit() / 2**30:.1f} GiB of memory" * (limit < limits.PROJECTION_ENTRIES)
         raise InvalidError(
             f"This metapath's projection would hold about {entry_count:,.0f} entries, and the limit is {limit:,}"
             f"{memory}. Try a shorter path, one that avoids hubs such as tags, "

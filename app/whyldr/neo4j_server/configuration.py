@@ -18,7 +18,7 @@ def write_configuration(directory: Path, ports: Ports, password: str) -> None:
         "server.bolt.advertised_address": bolt,
         "server.http.listen_address": http,
         "server.http.advertised_address": http,
-        "server.memory.pagecache.size": f"{machine.memory() // 6 >> 20}m",  # a ceiling, filled as pages are read
+        "server.memory.pagecache.size": f"{machine.get_memory_limit() // 6 >> 20}m",  # filled as pages are read
         # Transaction logs hold deleted data. Only whole files are pruned, and only at a checkpoint.
         "db.tx_log.rotation.retention_policy": "keep_none",
         "db.tx_log.rotation.size": "256k",

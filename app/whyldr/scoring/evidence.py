@@ -29,7 +29,7 @@ def read_step(
     return Evidence(step.routes, graph.count_nodes(step.end), weighting, half_life, feedback, label_index)
 
 
-def add_picked_tags(graph: Graph, vector: Expression, path: Metapath) -> Expression:
+def add_context_tags(graph: Graph, vector: Expression, path: Metapath) -> Expression:
     """Adds a visitor's tags to a vector at the end of `path`, if the path first comes to tags there."""
     tag = graph.schema.tag
     if len(path) < 2 or [step.end for step in path].count(tag or "") != 1 or path[-1].end != tag:

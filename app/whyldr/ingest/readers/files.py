@@ -153,4 +153,4 @@ def check_content(path: Path, row_count: int = 0, cell_count: int = 0, text_byte
 def get_memory_limit() -> int:
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     # `ulimit -v` counts reserved addresses, and polars reserves about twice the memory that it uses.
-    return min(machine.memory(), address_space // 2) if address_space > 0 else machine.memory()
+    return min(machine.get_memory_limit(), address_space // 2) if address_space > 0 else machine.get_memory_limit()

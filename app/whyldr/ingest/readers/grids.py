@@ -41,7 +41,7 @@ class Spill:
         if self._pending_bytes > PART_BYTES:
             part = pl.concat(self._pending, how="diagonal")
             self._total_bytes += self._pending_bytes
-            is_held = self._total_bytes < MEMORY_SHARE * machine.memory()
+            is_held = self._total_bytes < MEMORY_SHARE * machine.get_memory_limit()
             self._parts.append(part.lazy() if is_held else self._write_part(part))
             self._pending, self._pending_bytes = [], 0
         self._pending.append(batch)
