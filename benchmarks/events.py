@@ -39,7 +39,8 @@ class Traffic:
         self.peer_url, self.own_url, self.random = peer_url, own_url, np.random.default_rng(0)
         target = parser.get_target(graph.schema)
         self.target_type = min(target.routes, key=len)[0].relation.type
-        self.known_users, self.known_items = (list(graph.nodes[label].ids) for label in (target.start, target.end))
+        self.known_users = list(common.sample_histories(graph, USER_COUNT, 0))
+        self.known_items = list(graph.nodes[target.end].ids)
         self.new_users = [f"visitor-{number}" for number in range(USER_COUNT)]
         self.new_items = [f"item-{number}" for number in range(ITEM_COUNT)]
 

@@ -68,6 +68,15 @@ def test_learners_find_planted_weights(examples):
     assert np.argsort(learners.fit_hill_climbing(examples, 0)).tolist() == [2, 1, 0]
 
 
+def test_head_of_a_shortlist_keeps_its_hits_and_the_planted_curves(examples):
+    weights, powers = learners.fit_curves(examples, np.ones(3))
+    scores = examples.apply_powers(powers).compute_scores(weights)
+    head = examples.select_best(scores, 20)
+    head_scores = head.apply_powers(powers).compute_scores(weights)
+    assert head.features.shape == (3_000, 3, 20) and (head.find_hits(head_scores) == examples.find_hits(scores)).all()
+    assert learners.fit_curves(head, np.ones(3))[0][:2] == pytest.approx([4, 2], abs=0.6)
+
+
 def test_logit_scale_recovers_planted_scale(examples):
     scores = examples.apply_powers(np.array([2, 1, 1])).compute_scores(np.array([2 / 3, 1 / 3, 0]))
     assert learners.fit_logit_scale(scores, examples.labels) == pytest.approx(6, rel=0.05)

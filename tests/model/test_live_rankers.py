@@ -9,10 +9,13 @@ import whyldr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.graphs import DAY, START_TIME
+from support.lists import Site as ListSite
+from support.lists import apply_changes
 from whyldr.explain.contributions import Explainer
 from whyldr.graph.changes import Change
 from whyldr.graph.overlay import GraphOverlay
 from whyldr.graph.query import VISITOR_ROW, Query
+from whyldr.lists.options import ListOptions
 from whyldr.model.live import LiveRankers
 from whyldr.model.ranking import Ranker
 from whyldr.tasks import ITEMS, SIMILAR
@@ -138,3 +141,15 @@ def test_each_new_item_is_listed_once_from_few_segments(model):
         assert len(site.rankers[ITEMS].live_segments) <= 3
     items = site.rankers[ITEMS].rank_items(site.build_query(), 5_000, None).items[0]
     assert sorted(items[items >= 0]) == list(range(site.graph.count_nodes("Item")))
+
+
+def test_deferred_histories_give_the_same_lists_and_trending(model):
+    immediate, deferring = ListSite(model), ListSite(model)
+    deferring.graph.defers_histories, options = True, ListOptions(n=50)
+    columns = {"source": ["1", "2", "stranger"], "target": ["200"] * 3, "time": [NOW + DAY] * 3}
+    for site in (immediate, deferring):
+        apply_changes(site, Change("edges", model.graph.schema.relations[0].name, columns))
+    assert deferring.has_changed_history("1") and not deferring.has_changed_history("3")
+    assert deferring.recommend_items("1", options) == immediate.recommend_items("1", options)
+    assert not deferring.publish_deferred()  # that list rebuilt all three
+    assert deferring.list_trending(options) == immediate.list_trending(options)

@@ -85,3 +85,11 @@ def test_full_queue_refuses_at_once_and_cancelled_request_is_not_written(store, 
     with queue.running():
         assert kept.result(60).is_changed and queue.submit(build_request(("ed", "view"))).result(60).is_changed
     assert list_users(store) == ["ann", "cy", "ed"]
+
+
+def test_lone_request_after_a_large_group_is_committed(store, queue, commits):
+    futures = [queue.submit(build_request((f"user-{index}", "view"))) for index in range(8)]
+    with queue.running():
+        assert all(future.result(60).is_changed for future in futures)
+        assert queue.submit(build_request(("bo", "view"))).result(60).is_changed
+    assert [commit.position for commit in commits] == [1, 2]

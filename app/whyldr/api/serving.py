@@ -56,6 +56,7 @@ def serve(host: str, port: int, workers: int = 1, access_log: bool = False) -> N
             access_log=access_log,
             server_header=False,
             proxy_headers=False,
+            http="whyldr.api.transport:CoalescingProtocol",
             ws="none",
             timeout_graceful_shutdown=SHUTDOWN_TIMEOUT_SECONDS,
             timeout_worker_healthcheck=60,  # compiling kernels or opening a model can hold the interpreter
