@@ -133,3 +133,9 @@ def test_aura_uses_the_hosted_browser():
     # `use_server` only parses the URI, and opens no connection.
     with use_server(Settings(NEO4J_URI="neo4j+s://example.databases.neo4j.io", NEO4J_PASSWORD="secret")) as address:
         assert address.browser == "https://browser.neo4j.io/"
+
+
+def test_rows_hold_plain_values(store):
+    query = "CREATE (n:Sample {data: $data}) RETURN n, [{node: n}] AS nested, n.data AS data"
+    node = {"data": b"\x00\xff"}
+    assert store.database.query(query, **node) == [{"n": node, "nested": [{"node": node}], **node}]

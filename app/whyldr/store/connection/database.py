@@ -65,11 +65,11 @@ class Database:
         return self._retry(lambda transaction, _: work(transaction), None, None)
 
     def query(self, text: str, **parameters: Any) -> Rows:
-        return self.transact(lambda transaction: transaction.run(text, parameters).data())
+        return self.transact(lambda transaction: _read_rows(transaction.run(text, parameters)))
 
     def scan(self, text: str, **parameters: Any) -> Rows:
         """One query through `read`."""
-        return self.read(lambda transaction: transaction.run(text, parameters).data())
+        return self.read(lambda transaction: _read_rows(transaction.run(text, parameters)))
 
     def ping(self) -> None:
         self.query("RETURN 1")
@@ -132,7 +132,7 @@ class Database:
                 driver_errors.check_version(session.run("RETURN 1").consume().server.agent, self.address)
                 self._is_version_checked = self._was_reachable = True
             with session.begin_transaction(timeout=timeout) as transaction:
-                rows = transaction.run(lock_query).data() if lock_query else []
+                rows = _read_rows(transaction.run(lock_query)) if lock_query else []
                 checkpoint()
                 result = work(transaction, rows)
                 checkpoint()
@@ -172,6 +172,17 @@ class Database:
             return future.result()
         finally:
             cancelled.set()
+
+
+def _read_rows(result: neo4j.Result) -> Rows:
+    """With each node as its properties. `Result.data` does that too, but copies a byte array one byte at a time."""
+
+    def convert_value(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(convert_value, value))
+        return {key: convert_value(item) for key, item in value.items()} if hasattr(value, "items") else value
+
+    return list(map(convert_value, result))
 
 
 def _create_driver(address: Address) -> neo4j.Driver:
