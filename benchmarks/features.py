@@ -68,7 +68,7 @@ def _measure_features(store, source, later_load_size=None):
     _time_command(store, "db", "backup", store.home / "backup.whyldr")
     _time_command(store, "db", "restore", store.home / "backup.whyldr", "--yes")
     _time_command(store, "train", "--preset", "hm")
-    _time_command(store, "evaluate")
+    _time_command(store, "evaluate", "--core", "2")
 
 
 def _time_command(store, *arguments):
