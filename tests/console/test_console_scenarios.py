@@ -97,6 +97,14 @@ def test_scenario_is_previewed_saved_and_called(page, served):
     assert answer["recommendation_id"] and [item["name"] for item in answer["items"]] == expected
 
 
+def test_pin_that_the_list_skips_is_explained(page):
+    page.goto("/#/playground?id=u0&pin=m25")
+    expect(page.locator(".ranking li").first).to_contain_text("Pinned")
+    expect(page.locator(".skipped-pin")).to_have_count(0)
+    page.goto("/#/playground?id=u0&pin=m25&pin=m26&n=1")
+    expect(page.locator(".skipped-pin")).to_be_visible()
+
+
 def test_editing_keeps_options_that_have_no_control(page, served):
     options = {"exclude": ["m12"], "exclude_seen": False}
     served.admin.put("/admin/scenarios/edited", json={"options": options}).raise_for_status()

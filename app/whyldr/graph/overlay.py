@@ -183,7 +183,7 @@ class GraphOverlay(GraphView):
         """No history has a route for an added relation, so its dislikes join the target's first route."""
         tables = [super().follow_route(route, rows)]
         if self.added_relations and route == parser.get_target(self.schema).routes[0]:
-            tables += [self.get_hop_rows(hop, rows) for hop in self._list_added_dislike_hops()]
+            tables += [self.get_hop_rows(hop, rows) for hop in self.list_added_dislike_hops()]
         return merge_tables(tables, len(rows))
 
     def get_step_rows(self, step: Step, rows: np.ndarray) -> csr_array:
@@ -242,7 +242,7 @@ class GraphOverlay(GraphView):
             users.update(rows if is_history_route else ())
             if start == target.end:
                 items[route] = rows
-        for hop in self._list_added_dislike_hops():
+        for hop in self.list_added_dislike_hops():
             users.update(touched_rows.get(hop.key, ()))
         base_user_count = self.base.count_nodes(target.start)
         for row in users.difference(self._outdated_histories):
@@ -301,7 +301,7 @@ class GraphOverlay(GraphView):
         self._extended_schema = replace(self.schema, relations=tuple(self._relations.values()), dislikes=dislikes)
         self.added_relations += (relation,)
 
-    def _list_added_dislike_hops(self) -> list[Hop]:
+    def list_added_dislike_hops(self) -> list[Hop]:
         return [Hop(relation) for relation in self.added_relations if relation.name in self._dislike_names]
 
     def _count_node_change(self, label: str) -> None:

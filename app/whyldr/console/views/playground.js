@@ -104,12 +104,15 @@ function ListPreview({ kind, path, options, baseline, scenario, children }) {
     )}
     ${hasMoves && html`<${Move} before=${before.data.items} item=${item} index=${index} />`}
   `;
+  const hasSkippedPin = (items) => !list.loading && (options.pin ?? []).some((id) => !items.some((item) => item.id === id));
   const renderList = ({ items, task }) =>
     items.length > 0
       ? html`
           <${ListPalette} answer=${{ items, task }}>
             <${Ranking} items=${items} link=${({ id }) => nodeHref({ label: schema.item, id })} mark=${renderMarks} />
           <//>
+          ${hasSkippedPin(items) &&
+          html`<p class="note skipped-pin">A pinned item is left out. The user has or dislikes it, a filter removes it, or the list is too short.</p>`}
           ${hasMoves && html`<p class="note moves">Arrows show moves from the ${scenario ? "saved scenario's" : "plain"} list.</p>`}
         `
       : html`<${Empty}>${Object.keys(options).length > 0 ? "This list has no items with these options." : getEmptyNote(kind)}<//>`;

@@ -16,7 +16,8 @@ MIN_COUNT_FOR_OUTLIERS = 10
 
 def count_events_by_time(graph: GraphOverlay) -> dict[str, Any]:
     """A histogram for each relation that has times, over shared calendar buckets in UTC. Outliers are counted apart."""
-    all_times = {relation: times for relation in graph.schema.relations if len(times := _read_times(graph, relation))}
+    all_relations = *graph.schema.relations, *graph.added_relations
+    all_times = {relation: times for relation in all_relations if len(times := _read_times(graph, relation))}
     if not all_times:
         return {"unit": None, "starts": [], "relations": []}
     firsts, lasts = zip(*map(find_inlier_range, all_times.values()), strict=True)
@@ -26,7 +27,8 @@ def count_events_by_time(graph: GraphOverlay) -> dict[str, Any]:
         for unit, code in BUCKET_UNITS.items()
     }
     unit = next((unit for unit, ends in ranges.items() if np.ptp(ends.astype(np.int64)) < MAX_BUCKET_COUNT), "year")
-    edges = np.arange(ranges[unit][0], ranges[unit][1] + 2).astype("datetime64[s]").astype(np.int64)
+    step = np.timedelta64(1, BUCKET_UNITS[unit])  # type: ignore[call-overload]
+    edges = np.arange(ranges[unit][0], ranges[unit][1] + 2 * step, step).astype("datetime64[s]").astype(np.int64)
     relations = []
     for relation, times in all_times.items():
         earlier_count, *counts, later_count = np.diff(times.searchsorted(edges), prepend=0, append=len(times)).tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from whyldr.graph.events import Feedback
 from whyldr.graph.history import list_history_routes
 from whyldr.lists.recommender import Recommender
+from whyldr.metapath.path import Hop
 
 MISSING_SORT_VALUE = np.finfo(np.float64).max  # sorts last, and unlike infinity it has a JSON form
 
@@ -30,6 +31,8 @@ def list_user_events(
         for route in list_history_routes(graph.schema, recommender.user_label)
         if route[-1].end == item_label and not any(hop.relation.derived for hop in route)
     ]
+    # Events of a type that is newer than the model. Its dislikes are part of the target's first route already.
+    routes += [(hop,) for hop in map(Hop, graph.added_relations) if hop not in graph.list_added_dislike_hops()]
     tables = [graph.follow_route(route, user_rows) for route in routes]
     if item is not None:
         item_row = catalog.require_row(item_label, item)
