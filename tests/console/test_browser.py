@@ -92,7 +92,7 @@ def test_a_link_finds_the_node_with_any_id(sample, served, id):
     query = parse_link_query(sample.run_json("metapaths", "show", "UU", "--from", id)["browser"])
     assert "&" not in query
     ((walk,),) = (row["step1"] for row in sample.database.query(query))
-    assert [walk[0]["id"], walk[-1]["id"]] == [id, "listener-1"]
+    assert [walk.start_node["id"], walk.end_node["id"]] == [id, "listener-1"]
 
 
 def test_a_link_through_a_hub_tag_draws_only_a_few_walks(sample):

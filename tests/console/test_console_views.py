@@ -326,8 +326,9 @@ def test_derived_step_is_dashed_and_its_link_reaches_the_item(page, sample, serv
     expect(page.locator(".edge.computed").first).to_have_text("near")
     expect(page.locator(".edge:not(.computed)").first).to_have_text("rated")
     walks = [row["walk"] for row in sample.database.query(parse_qs(urlsplit(item["browser"]).query)["arg"][0])]
-    witness_walks = [walk for walk in walks if walk[-1]["id"] == item["id"] and len(walk) == 5]
-    assert witness_walks and all(walk[1::2] == ["RATED"] * 2 and walk[2]["id"][0] == "u" for walk in witness_walks)
+    witness_walks = [walk for walk in walks if walk.end_node["id"] == item["id"] and len(walk.relationships) == 2]
+    assert witness_walks and all(walk.nodes[1]["id"][0] == "u" for walk in witness_walks)
+    assert {edge.type for walk in witness_walks for edge in walk.relationships} == {"RATED"}
 
 
 def test_all_zero_weights_cannot_be_saved(page):
