@@ -93,6 +93,7 @@ def test_evaluate_finds_planted_communities_and_writes_its_files(store):
     figures = store.run_json("evaluate", "--split", "random", *outputs)
     models = figures["models"]
     assert min(models[name]["ndcg"] for name in ("h", "hm", "auto")) > 3 * models["popular"]["ndcg"]
+    assert figures["components"]["popular:UR"]["ndcg"] == models["popular"]["ndcg"]
     assert len(models["hm"]["weights"]) == 9 and set(models["hm"]["weights"]) <= set(figures["components"])
     assert figures["tasks"]["tags"]["auto"]["ndcg"] > figures["tasks"]["tags"]["popular"]["ndcg"]
     assert len(models["h"]["precision"]) == 10 and models["h"]["spread"]["ndcg"] > 0
@@ -151,3 +152,13 @@ def test_discovery_reports_what_it_dropped_and_keeps_to_its_budget(store):
     kept = [record for record in records if record["kept"] and record["task"] != "repeat"]  # nobody repeats an item
     assert kept and all(record["entropy"] is not None and record["alone"] is not None for record in kept)
     assert "dropped: over the budget" in store.run("metapaths", "list")
+
+
+def test_each_prior_is_measured_alone_by_its_own_ranking():
+    """Old hits lead the counts, and the latest events go to other items."""
+    random, days = np.random.default_rng(0), np.sort(np.random.default_rng(1).integers(100, size=6_000))
+    items = random.integers(15, size=6_000) + 15 * (days > 75) + 30 * random.integers(5, size=6_000) * (days % 3 == 0)
+    events = pl.DataFrame({"user": random.integers(600, size=6_000), "item": items, "time": 1.6e9 + 86_400 * days})
+    model = whyldr.train_model(whyldr.read_frame(events), progress=False)
+    alone = {record.name: record.alone for record in model.records if record.task == "items"}
+    assert alone["trending:UR@4%"] > 2 * alone["popular:UR"]

@@ -23,7 +23,7 @@ from whyldr.linalg import sparse
 from whyldr.linalg.blocks import limit_blas_threads
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term
 from whyldr.model.records import ComponentRecord, Preset, TrainingConfig
-from whyldr.scoring.blend import Blend, Term
+from whyldr.scoring.blend import Blend, Term, isolate_term
 from whyldr.scoring.evidence import read_excluded
 from whyldr.scoring.program import evaluate_query
 from whyldr.tasks import ITEMS, Task, get_tasks
@@ -212,7 +212,7 @@ def score_models(
     blends = {name: Blend(graph, task, model_terms, fallback) for name, model_terms in terms.items()}
     blends["popular"] = Blend(graph, task, [], fit_popularity(graph, task))
     for term in (term for term in chain(*terms.values()) if tests_components and term.component.feedback != "disliked"):
-        blends[term.name] = blends.get(term.name) or Blend(graph, task, [replace(term, alpha=1)])
+        blends[term.name] = blends.get(term.name) or isolate_term(graph, task, term)
     answers, user_count = split.answers[rows], graph.count_nodes(task.target.start)
     surprisals = -np.log2(np.maximum(graph.get_degrees(task.target.reversed()), 1) / user_count)
     if split.contexts:

@@ -26,7 +26,7 @@ from whyldr.linalg import sparse
 from whyldr.metapath.enumeration import is_passive_step
 from whyldr.model.fitting import fit_fallback, fit_popularity, fit_term, list_cold_items
 from whyldr.model.records import ComponentRecord, SplitKind, TrainingConfig, ValidationMetrics
-from whyldr.scoring.blend import Blend, Term, measure_typical_best
+from whyldr.scoring.blend import Blend, Term, isolate_term, measure_typical_best
 from whyldr.tasks import Task
 
 LIST_COUNT = 8_000
@@ -197,14 +197,19 @@ class TaskTraining:
         """Records each component's NDCG@10 on its own, and returns the baselines' by their field of the metrics."""
         graph, sample = split.graph, self._sample_split(split, ALONE_LIST_COUNT)
         liked = [component for component in components if component.feedback != "disliked"]
-        blends = (self._build_blend(graph, [component], [1]) for component in liked)
-        self._record(liked, "alone", [measure_ndcg(sample, blend) for blend in blends])
+
+        def isolate_component(component: Component) -> Blend:
+            if self.task.lists_new_items:
+                return self._build_blend(graph, [component], [1])
+            return isolate_term(graph, self.task, fit_term(graph, component), fit_fallback(graph, self.task))
+
+        self._record(liked, "alone", [measure_ndcg(sample, isolate_component(component)) for component in liked])
         if self.task.lists_new_items:
             return {"popular_ndcg": 0}
         sample, popularity = self._sample_split(split, self.list_count), fit_popularity(graph, self.task)
         baselines = {"popular_ndcg": measure_ndcg(sample, Blend(graph, self.task, [], popularity))}
         if neighbors := [component for component in components if isinstance(component, SessionKnn)]:
-            blends = (self._build_blend(graph, [component], [1]) for component in neighbors)
+            blends = map(isolate_component, neighbors)
             baselines["session_knn_ndcg"] = max(measure_ndcg(sample, blend) for blend in blends)
         return baselines
 

@@ -202,6 +202,12 @@ class Blend:
         return self._program.add_expression(scorer.evidence), *map(self._program.add_operand, operands)
 
 
+def isolate_term(graph: Graph, task: Task, term: Term, fallback: Term | None = None) -> Blend:
+    """A blend of one term. A prior knows nothing of any query, so it must be the fallback to rank at all."""
+    is_prior = isinstance(term.scorer, PriorScorer)
+    return Blend(graph, task, [replace(term, alpha=1)], term if is_prior else fallback)
+
+
 def sample_query(graph: Graph, label: str) -> Query:
     count = graph.count_nodes(label)
     rows = np.random.default_rng(0).choice(count, min(count, SAMPLE_ROW_COUNT), replace=False)
