@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from whyldr.lists.options import ListOptions
+from whyldr.lists.requests import ListKind, ListRequest
 from whyldr.model.ranking import STORED_LIST_LENGTH
 from whyldr.service.exports import exports
 
@@ -45,7 +46,8 @@ def _compare_commands(store, recommender, live_seconds_for_all):
     output_path = store.home / "lists.csv"
 
     def export_lists(length):
-        exports.write_table(exports.build_export(recommender, None, ListOptions(n=length), False), output_path)
+        request = ListRequest(ListKind.ITEMS, ListOptions(n=length))
+        exports.write_table(exports.build_export(recommender, request, None, has_names=False), output_path)
 
     exporters = [partial(export_lists, length) for length in (10, STORED_LIST_LENGTH + 1)]
     scipy_time, stored_time, scored_time = time_interleaved(
