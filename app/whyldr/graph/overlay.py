@@ -253,7 +253,7 @@ class GraphOverlay(GraphView):
             users = set()
         return PublishedChanges(items, *self._replace_histories(sorted(users)))
 
-    def is_history_deferred(self, row: int | None) -> bool:
+    def is_history_deferred(self, row: int) -> bool:
         return row in self._outdated_histories
 
     def publish_deferred(self, count: int) -> PublishedChanges | None:

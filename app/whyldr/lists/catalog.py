@@ -9,6 +9,7 @@ import numpy as np
 
 from whyldr.errors import InvalidError, NotFoundError
 from whyldr.graph.overlay import GraphOverlay
+from whyldr.graph.query import VISITOR_ROW
 from whyldr.graph.search import NameIndex
 from whyldr.linalg import sparse
 from whyldr.lists.answers import Item
@@ -37,6 +38,10 @@ class Catalog:
 
     def find_row(self, label: str, id: str) -> int | None:
         return self.graph.find_row(label, normalize_text(id) if self.graph.schema.labels[label].folded else id)
+
+    def find_user_row(self, user: str | None) -> int:
+        """VISITOR_ROW for no user, or an unknown one."""
+        return VISITOR_ROW if user is None or (row := self.find_row(self.user_label, user)) is None else row
 
     def find_rows(self, label: str, ids: Sequence[str]) -> list[int]:
         """Leaves out the ids that are unknown."""

@@ -9,7 +9,6 @@ import polars as pl
 
 from whyldr.errors import NotFoundError
 from whyldr.graph.nodes import convert_to_number
-from whyldr.graph.query import VISITOR_ROW
 from whyldr.lists.answers import Answer
 from whyldr.lists.filters import build_mask
 from whyldr.lists.options import ITEM_OPTIONS, ListOptions
@@ -39,8 +38,7 @@ def build_user_lists(
         rows = np.setdiff1d(np.arange(graph.count_nodes(user_label)), list(graph.deleted_rows[user_label]))
         users = [graph.get_id(user_label, row) for row in rows.tolist()]
     else:
-        found_rows = (recommender.catalog.find_row(user_label, user) for user in users)
-        rows = np.array([VISITOR_ROW if row is None else row for row in found_rows])
+        rows = np.array(list(map(recommender.catalog.find_user_row, users)))
     is_plain = not any(getattr(options, name) for name in _PER_LIST_OPTIONS)
     if not is_plain or request.kind is not ListKind.ITEMS or request.items or request.tags:
 

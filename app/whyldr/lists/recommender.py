@@ -46,7 +46,7 @@ class Recommender:
     ) -> Answer:
         """`stored_options` are those of the request's scenario. `exposures` are what `rotation` reads."""
         context = self.build_context(request, stored_options)
-        if self.graph.defers_histories and self.graph.is_history_deferred(self._find_user_row(request.user)):
+        if self.graph.defers_histories and self.graph.is_history_deferred(self.catalog.find_user_row(request.user)):
             self.publish_deferred()  # with those of other recent writers, whose lists are likely to be asked for next
         candidates, with_seen = adjust_candidates(context, retrieve_candidates(context), exposures), None
         if context.options.keep_candidates:
@@ -107,10 +107,7 @@ class Recommender:
 
     def has_changed_history(self, user: str | None) -> bool:
         """Whether the user has acted since training, so that no stored list answers them."""
-        return bool(self.graph.user_histories) and self._find_user_row(user) in self.graph.user_histories
-
-    def _find_user_row(self, user: str | None) -> int | None:
-        return None if user is None else self.catalog.find_row(self.user_label, user)
+        return bool(self.graph.user_histories) and self.catalog.find_user_row(user) in self.graph.user_histories
 
     def warm_up(self) -> None:
         """Loads the compiled kernels, so that no request or write waits for them."""

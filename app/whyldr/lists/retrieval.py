@@ -68,7 +68,7 @@ def _retrieve_items(context: ListContext) -> Retrieved:
     if request.tags and (tag_rows := [row for text in request.tags for row in catalog.find_tags(text)]):
         tag_label = str(model.graph.schema.tag)
         context_nodes[tag_label] = tag_rows + context_nodes.get(tag_label, [])
-    task, query = build_item_query(model, catalog.graph, _find_user_row(context), context_nodes)
+    task, query = build_item_query(model, catalog.graph, catalog.find_user_row(request.user), context_nodes)
     return _build_source(context, task, query, logit_scale=model.get_logit_scale(task)), []
 
 
@@ -79,7 +79,7 @@ def _retrieve_trending(context: ListContext) -> Retrieved:
 
 
 def _retrieve_repeats(context: ListContext) -> Retrieved:
-    query = _build_query(context, context.catalog.user_label, _find_user_row(context))
+    query = _build_query(context, context.catalog.user_label, context.catalog.find_user_row(context.request.user))
     excluded_rows = _list_seen_items(context, False) if context.options.lists_unscored_items else []
     return _build_source(context, REPEAT, query, min_score=MIN_REPEAT_PROBABILITY), excluded_rows
 
@@ -93,7 +93,7 @@ def _retrieve_tags(context: ListContext) -> Retrieved:
 
 
 def _retrieve_users(context: ListContext) -> Retrieved:
-    query = _build_query(context, context.label, _find_user_row(context))
+    query = _build_query(context, context.label, context.catalog.find_user_row(context.request.user))
     return _build_source(context, USERS if USERS in context.rankers else ITEMS, query), []
 
 
@@ -149,14 +149,9 @@ def _build_query(context: ListContext, label: str, row: int, nodes: dict[str, li
     return Query(context.catalog.graph, label, np.array((row,), np.int32), nodes or {})
 
 
-def _find_user_row(context: ListContext) -> int:
-    catalog, user = context.catalog, context.request.user
-    return VISITOR_ROW if user is None or (row := catalog.find_row(catalog.user_label, user)) is None else row
-
-
 def _list_seen_items(context: ListContext, exclude_seen: bool = True) -> list[int]:
     """What the request's user dislikes, and what they have unless the options allow that."""
-    if (row := _find_user_row(context)) == VISITOR_ROW:
+    if (row := context.catalog.find_user_row(context.request.user)) == VISITOR_ROW:
         return []
     graph, task = context.catalog.graph, context.rankers[ITEMS].blend.task
     seen = (task.seen or task.target) if exclude_seen and context.options.exclude_seen is not False else None
