@@ -31,6 +31,12 @@ def test_export_time_is_the_newest_past_event_whenever_the_files_were_copied(age
     assert compute_export_time(contents, now + copy_offset) == max((now - age for age in ages + other_ages), default=0)
 
 
+def test_local_times_east_of_utc_do_not_date_an_export_after_its_files():
+    modification_time = time.time() - DAY_SECONDS
+    times = [modification_time + offset for offset in range(-7_170, 7_200, 60)]
+    assert compute_export_time(build_contents(times), modification_time) == modification_time
+
+
 @given(st.integers(-12, 14), st.sampled_from([0, 600, 5_400, DAY_SECONDS]))
 def test_local_times_never_date_an_export_after_it_was_made(utc_offset_hours, copy_delay):
     export_time = time.time() - 2 * DAY_SECONDS
