@@ -278,7 +278,7 @@ class TaskTraining:
             weights, powers = learners.fit_curves(examples, signs)
             if self._is_representative(kind, signs) and (signs >= 0).all():
                 # A whole shortlist's loss is mostly that of its tail, which prefers flatter curves than its head.
-                # But a head holds nothing that dislikes lowered, so it cannot show what they are worth.
+                # A head excludes the items that dislike terms lowered, so it would underestimate their weights.
                 head = examples.select_best(examples.apply_powers(powers).compute_scores(weights), HEAD_LENGTH)
                 if head.labels.any(axis=1).sum() >= MIN_FREE_SIGN_LIST_COUNT:
                     weights, powers = learners.fit_curves(head, signs)

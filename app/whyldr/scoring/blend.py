@@ -203,7 +203,7 @@ class Blend:
 
 
 def isolate_term(graph: Graph, task: Task, term: Term, fallback: Term | None = None) -> Blend:
-    """A blend of one term. A prior knows nothing of any query, so it must be the fallback to rank at all."""
+    """A blend of one term. With only a prior, no query has evidence, so that prior is also the fallback."""
     is_prior = isinstance(term.scorer, PriorScorer)
     return Blend(graph, task, [replace(term, alpha=1)], term if is_prior else fallback)
 

@@ -86,8 +86,8 @@ class WriteQueue:
         gather_seconds = 0.0
         while True:
             with self._condition:
-                # Callers who have just been answered tend to write again. Half of a commit's cost is fixed, so they
-                # are worth waiting for, though for no longer than a commit takes.
+                # The last group's clients usually send again. Waiting up to one commit's duration for them
+                # amortizes the fixed half of a commit's cost.
                 self._condition.wait_for(lambda: len(self._requests) >= self._awaited_count, gather_seconds)
                 self._awaited_count = 1
                 self._condition.wait_for(lambda: self._requests or self._is_stopped)
